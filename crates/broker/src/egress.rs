@@ -1,8 +1,9 @@
 //! The proxy: the life of one connection from a sandbox.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use hyper::body::Incoming;
@@ -43,6 +44,7 @@ pub struct Egress {
     upstream: Upstream,
     resolver: Resolver,
     denials: Arc<Denials>,
+    reached: Arc<std::sync::Mutex<BTreeSet<String>>>,
 }
 
 /// What one request leaves for the next on its connection.
@@ -72,7 +74,17 @@ impl Egress {
             upstream,
             resolver: Resolver::new(),
             denials: Arc::new(Denials::new(on_denial)),
+            reached: Arc::default(),
         }
+    }
+
+    /// The hosts that took a connection, sorted and spelled as rules.
+    pub fn reached(&self) -> Vec<String> {
+        self.reached.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    fn note_reached(&self, target: &Target) {
+        self.reached.lock().unwrap_or_else(PoisonError::into_inner).insert(target.to_string());
     }
 
     /// Serves a connection to its end. Dropping the future closes all that it opened.
@@ -140,6 +152,7 @@ impl Egress {
         let (admitted, proxy) = self.admit(&target, self.upstream.for_request(&target)).await?;
         let stream = dial::for_requests(admitted, proxy.as_ref()).await.map_err(unreachable)?;
         let origin = Origin::over(stream, target.clone(), proxy).await.map_err(unreachable)?;
+        self.note_reached(&target);
         conversation.origin.insert(origin).send(request).await.map_err(unreachable)
     }
 
@@ -149,6 +162,7 @@ impl Egress {
         let (admitted, proxy) = self.admit(&target, self.upstream.for_tunnel(&target)).await?;
         let server = dial::for_tunnel(admitted, proxy.as_ref()).await;
         let server = server.map_err(|cause| Refusal::unreachable(&target, cause))?;
+        self.note_reached(&target);
         Ok(Tunnel { target, client: hyper::upgrade::on(request), server })
     }
 

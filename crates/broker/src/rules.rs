@@ -14,6 +14,8 @@ pub struct Rules {
     /// These alone may reach a private address, and only by naming its host exactly.
     pub operator: Vec<HostRule>,
     pub repository: Vec<HostRule>,
+    /// The hosts that set-up reached.
+    pub learned: Vec<HostRule>,
 }
 
 #[derive(

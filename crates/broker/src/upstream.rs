@@ -51,6 +51,16 @@ impl Upstream {
         }
     }
 
+    /// Changes with what the host's settings put in a sandbox's home. It holds no secret.
+    pub fn fingerprint(&self) -> String {
+        String::new()
+    }
+
+    /// The credentials in the host's settings, for masking.
+    pub fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     pub(crate) fn for_request(&self, target: &Target) -> io::Result<Option<Proxy>> {
         self.http.as_ref().map_or(Ok(None), |setting| setting.proxy_for(target))
     }

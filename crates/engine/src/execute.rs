@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::accounts::RunLedger;
 use crate::launch::check_models;
 use crate::log::{Log, mask, masked};
-use crate::network::{DeniedHosts, Network};
+use crate::network::{DeniedHosts, Network, Phase};
 use crate::repo_config::RepoConfig;
 use crate::{Engine, Launched, Means, blocking, keep, sandboxing};
 
@@ -108,8 +108,8 @@ impl Engine {
         let origin = Origin::from_parts(run.spec.repo.clone(), launched.login.clone());
         let start = self.start_of(&run, &origin).await;
         let copied = start.as_ref().map(|start| start.secrets.clone()).unwrap_or_default();
-        let masker =
-            Arc::new(Masker::new([means.models.secrets(), origin.secrets(), copied].concat()));
+        let secrets = [means.models.secrets(), means.upstream.secrets(), origin.secrets(), copied];
+        let masker = Arc::new(Masker::new(secrets.concat()));
         let log = Log::start(self.clone(), owner.clone(), masker.clone());
         let execution = Execution {
             engine: self,
@@ -172,7 +172,8 @@ impl Execution<'_> {
         let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());
         self.log.events.emit(RunEvent::WorkspaceReady { base_branch, base_sha });
         let (upstream, events) = (self.means.upstream.clone(), self.log.events.clone());
-        let network = Network::new(spec, &config, upstream, events, self.denied_hosts.clone())?;
+        let (phase, denied) = (Phase::Agent { learned: Vec::new() }, self.denied_hosts.clone());
+        let network = Network::new(phase, spec, &config, upstream, events, denied)?;
         Ok(Ground { mirror, base, config, network })
     }
 
@@ -187,7 +188,7 @@ impl Execution<'_> {
             spec.sandbox.as_deref().map(str::parse).transpose().map_err(Error::internal)?;
         let sandbox = Spec {
             limits: self.means.sandbox_limits,
-            env: config.env.clone().into_iter().chain(lockwork_broker::variables()).collect(),
+            env: config.env.clone().into_iter().chain(ground.network.variables()).collect(),
             image: spec.image.clone().or_else(|| config.image.clone()),
             ..sandboxing::spec(checkout)?
         };

@@ -1,5 +1,6 @@
 //! A run's way out: the egress broker, behind a loopback port of each of its sandboxes.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lockwork_broker::{Denial, Egress, HostRule, Mode, PORT, Rules, Upstream};
@@ -13,6 +14,14 @@ use crate::repo_config::{FILE_NAME, RepoConfig};
 /// Each once, in the order that they were first denied.
 pub(crate) type DeniedHosts = Arc<Mutex<Vec<String>>>;
 
+pub(crate) enum Phase {
+    /// On the base branch, before any agent: it may reach any public host.
+    #[expect(dead_code)]
+    SetUp,
+    /// On a tree that an agent may have touched. `learned` are the hosts that set-up reached.
+    Agent { learned: Vec<String> },
+}
+
 pub(crate) struct Network {
     egress: Egress,
     /// For the agent.
@@ -21,24 +30,30 @@ pub(crate) struct Network {
 
 impl Network {
     pub fn new(
+        phase: Phase,
         spec: &RunSpec,
         config: &RepoConfig,
         upstream: Upstream,
         events: Events,
         denied: DeniedHosts,
     ) -> Result<Self> {
-        let operator =
-            spec.allow_hosts.iter().map(|host| host.parse::<HostRule>().map_err(Error::internal));
+        let is_set_up = matches!(phase, Phase::SetUp);
+        let (mode, learned) = match phase {
+            Phase::SetUp if config.network_mode == Mode::None => (Mode::None, Vec::new()),
+            Phase::SetUp => (Mode::Open, Vec::new()),
+            Phase::Agent { learned } => (config.network_mode, learned),
+        };
         let rules = Rules {
-            mode: config.network_mode,
-            operator: operator.collect::<Result<_>>()?,
+            mode,
+            operator: parse(&spec.allow_hosts)?,
             repository: config.allowed_hosts.clone(),
+            learned: parse(&learned)?,
         };
         let description = describe(&rules);
+        let is_opened =
+            mode == Mode::Open || (mode == Mode::Restricted && !rules.repository.is_empty());
         // The user may not have read a cloned repository's settings.
-        if rules.mode == Mode::Open
-            || (rules.mode == Mode::Restricted && !rules.repository.is_empty())
-        {
+        if is_opened && !is_set_up {
             events.emit(RunEvent::Notice {
                 text: format!("{FILE_NAME} opens the network. {description}"),
             });
@@ -53,6 +68,17 @@ impl Network {
         Ok(Self { egress: Egress::new(rules, upstream, on_denial), description })
     }
 
+    /// The hosts that were reached so far, sorted and spelled as rules.
+    #[expect(dead_code)]
+    pub fn reached(&self) -> Vec<String> {
+        self.egress.reached()
+    }
+
+    /// For the environment of every command.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        lockwork_broker::variables()
+    }
+
     /// Every connection ends when the handle is dropped.
     pub async fn attach(&self, guest: &Guest) -> Result<AbortOnDropHandle<()>> {
         let (mut listener, egress) = (guest.listen(PORT).await?, self.egress.clone());
@@ -65,6 +91,10 @@ impl Network {
             }
         })))
     }
+}
+
+fn parse(hosts: &[String]) -> Result<Vec<HostRule>> {
+    hosts.iter().map(|host| host.parse().map_err(Error::internal)).collect()
 }
 
 fn describe(rules: &Rules) -> String {

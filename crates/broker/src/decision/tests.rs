@@ -7,7 +7,7 @@ const PUBLIC: &str = "93.184.216.34";
 
 fn rules(mode: Mode, operator: &[&str], repository: &[&str]) -> Rules {
     let parse = |rules: &[&str]| rules.iter().map(|rule| rule.parse().unwrap()).collect();
-    Rules { mode, operator: parse(operator), repository: parse(repository) }
+    Rules { mode, operator: parse(operator), repository: parse(repository), ..Rules::default() }
 }
 
 /// Any name resolves to `answers`, or fails to if there are none.
