@@ -9,11 +9,16 @@ use std::path::PathBuf;
 
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::UnshareFlags;
 
 fn checked(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// One would land in the workspace.
+pub fn forbid_core_dumps() -> io::Result<()> {
+    Ok(rustix::process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
 }
 
 /// Call this before opening anything that is to stay open.

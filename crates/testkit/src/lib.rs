@@ -10,7 +10,7 @@ mod ran;
 mod repo;
 mod world;
 
-pub use docker::{DockerDaemon, ImageRoot};
+pub use docker::{DockerDaemon, ImageRoot, Product};
 pub use model::{
     Fault, Purpose, Release, Request, Script, ScriptedModel, Step, Tokens, ToolResult, Wire,
 };

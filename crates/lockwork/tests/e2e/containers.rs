@@ -1,22 +1,23 @@
-//! Whole runs in a container, on a private Docker daemon.
+//! Whole runs in a container, on a private Docker or Podman daemon.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use lockwork_testkit::{DockerDaemon, ImageRoot, Ran, Script, World};
+use lockwork_testkit::{DockerDaemon, ImageRoot, Product, Ran, Script, World};
 
 use crate::{BINARY, doing, world};
 
 const IMAGE: &str = "tools";
+const LABEL: &str = "lockwork.home";
 const IN_DOCKER: [&str; 4] = ["--sandbox", "docker", "--image", IMAGE];
 /// Writes a file only where the image's variable is set.
 const PROOF: &str = "echo ${FROM_IMAGE:?} > proof";
 
 /// `None` skips the test, and says so past the harness, which would hide it.
-fn daemon() -> Option<DockerDaemon> {
-    let daemon = match DockerDaemon::start(&std::env::temp_dir()) {
+fn daemon(product: Product) -> Option<DockerDaemon> {
+    let daemon = match DockerDaemon::start_product(product, &std::env::temp_dir()) {
         Ok(daemon) => daemon,
         Err(why) if std::env::var_os("CI").is_some() => panic!("{why}"),
         Err(why) => {
@@ -30,14 +31,17 @@ fn daemon() -> Option<DockerDaemon> {
     Some(daemon)
 }
 
+fn home(world: &World) -> String {
+    world.path("home").canonicalize().unwrap().to_str().unwrap().into()
+}
+
 fn containers(daemon: &DockerDaemon, world: &World) -> Vec<String> {
-    let home = world.path("home").canonicalize().unwrap();
-    daemon.containers(("lockwork.home", home.to_str().unwrap())).unwrap()
+    daemon.containers((LABEL, &home(world))).unwrap()
 }
 
 #[test]
 fn an_ordinary_user_delivers_from_a_container_as_themselves() {
-    let Some(daemon) = daemon() else { return };
+    let Some(daemon) = daemon(Product::Docker) else { return };
     let world = world(doing(&format!("{PROOF}; git log --format=\"%s as $UID\"")));
     let world = world.with_env("DOCKER_HOST", daemon.host()).as_ordinary_user();
     let report = world.lockwork([&["doctor", "--offline"], &IN_DOCKER[..]].concat()).exits(1);
@@ -54,8 +58,27 @@ fn an_ordinary_user_delivers_from_a_container_as_themselves() {
 }
 
 #[test]
+fn a_run_in_an_empty_image_delivers_and_sweeps_up_after_a_crash() {
+    for (product, name) in [(Product::Docker, "docker"), (Product::Podman, "podman")] {
+        let Some(daemon) = daemon(product) else { continue };
+        daemon.import("empty", &ImageRoot::empty().unwrap(), &[]).unwrap();
+        let script = Script::new().writes("note", "written").says("Done.").approves_review();
+        let world = world(script).with_env("DOCKER_HOST", daemon.host());
+        fs::create_dir(world.path("home")).unwrap();
+        daemon.create(IMAGE, (LABEL, &home(&world))).unwrap();
+
+        let run = world.run(["Go", "--deliver", "branch", "--sandbox", name, "--image", "empty"]);
+
+        assert_eq!(world.origin().file_at(run.succeeds().branch(), "note"), b"written");
+        for container in containers(&daemon, &world) {
+            daemon.wait_for_removal(&container).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_killed_run_keeps_its_change_and_leaves_no_container() {
-    let Some(daemon) = daemon() else { return };
+    let Some(daemon) = daemon(Product::Docker) else { return };
     let script =
         Script::new().bash(format!("{PROOF}; mkfifo /tmp/meet")).bash(": > /tmp/meet; sleep 600");
     let world = world(script).with_env("DOCKER_HOST", daemon.host());
@@ -78,7 +101,7 @@ fn a_killed_run_keeps_its_change_and_leaves_no_container() {
 
 #[test]
 fn where_namespaces_cannot_start_the_repositorys_image_is_used() {
-    let Some(daemon) = daemon() else { return };
+    let Some(daemon) = daemon(Product::Docker) else { return };
     let world = world(doing(PROOF)).with_env("DOCKER_HOST", daemon.host());
     world.origin().write(".lockwork.yml", format!("image: {IMAGE}\n")).commit("Name an image");
 

@@ -108,7 +108,9 @@ impl Daemon {
     }
 
     pub async fn attach(&self, name: &str) -> Result<Attachment> {
-        let path = format!("/containers/{name}/attach?stream=1&stdin=1&stdout=1&stderr=1");
+        // Podman looks for the keys that detach even without a terminal, and the stream is binary.
+        let query = "stream=1&stdin=1&stdout=1&stderr=1&detachKeys=";
+        let path = format!("/containers/{name}/attach?{query}");
         let request = Request::post(path).header(CONNECTION, "Upgrade").header(UPGRADE, "tcp");
         let attach = async {
             let response = self.send(request, String::new()).await?;

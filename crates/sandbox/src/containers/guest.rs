@@ -29,6 +29,8 @@ fn serve() -> io::Result<()> {
     sys::reset_signals();
     // If the machine runs out of memory, the kernel should pick the sandbox before the engine.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
+    // Not left to the daemon: given one limit, Podman forgets the operator's defaults for the rest.
+    sys::forbid_core_dumps()?;
     // Before any thread, since a filter binds only those that come after it.
     seccomp::ignore_process_rlimit()?;
     seccomp::install()?;

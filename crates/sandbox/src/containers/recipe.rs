@@ -15,6 +15,8 @@ use crate::unavailable::unavailable;
 use crate::{etc, sandbox_user, sys, user};
 
 const LIBRARIES: &str = "/lockwork/lib";
+/// Unless they are covered, Podman makes one writable, and may put the host's keys in the other.
+const PODMANS_MOUNTS: [&str; 2] = ["/run", "/run/secrets"];
 /// Above the limit, so that the guest's watchdog sees it passed and can say so.
 const PROCESS_HEADROOM: u64 = 64;
 
@@ -56,8 +58,8 @@ pub fn recipe(
         let why = format!("the image's volume {volume} would hide a part of the workspace");
         return Err(unavailable(why, "use an image without that volume"));
     }
-    // Left alone, each would be writable disk space that no limit counts.
-    let covers: Map<_, _> = (volumes.into_iter())
+    // Left alone, each would be writable space that no limit counts.
+    let covers: Map<_, _> = (volumes.into_iter().chain(PODMANS_MOUNTS.map(Into::into)))
         .filter(|volume| mounts.iter().all(|mount| mount.target != Path::new(volume)))
         .map(|volume| (volume, "ro".into()))
         .collect();
@@ -97,7 +99,6 @@ pub fn recipe(
             "MemorySwap": limits.memory_bytes,
             "ShmSize": limits.memory_bytes / 2,
             "PidsLimit": limits.processes.saturating_add(PROCESS_HEADROOM),
-            "Ulimits": [{ "Name": "core", "Soft": 0, "Hard": 0 }],
             // A log would keep a copy of every file that the agent reads.
             "LogConfig": { "Type": "none" },
         },

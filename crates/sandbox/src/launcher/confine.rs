@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rustix::process::{Gid, Resource, Rlimit, Uid};
+use rustix::process::{Gid, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::{Doing, Step};
@@ -19,9 +19,7 @@ pub fn give_up_privileges(plan: &Plan) -> Step {
     let _ = fs::write("/proc/sys/user/max_user_namespaces", "0");
     // If the machine runs out of memory, the kernel should pick the sandbox before the engine.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
-    // A core dump would land in the workspace.
-    rustix::process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
-        .doing("turn off core dumps")?;
+    sys::forbid_core_dumps().doing("turn off core dumps")?;
 
     drop_capabilities(plan.user).doing("give up privileges")?;
     seccomp::install().doing("install the seccomp filter")

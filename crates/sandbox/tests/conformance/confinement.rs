@@ -37,7 +37,7 @@ async fn the_hosts_private_files_do_not_show(world: World) {
     let inside = world.start().await;
     let own = world.expand("~ ~/.lockwork /workspace/../objects /proc/1/root/etc");
     let system =
-        "/etc/shadow /etc/ssh /etc/ssl/private /etc/npmrc /etc/pip.conf /run /var/lib /root";
+        "/etc/shadow /etc/ssh /etc/ssl/private /etc/npmrc /etc/pip.conf /run/*/* /var/lib /root";
     let script = format!("for path in {own} {system}; do [ ! -e $path ] || echo $path; done");
     assert_eq!(inside.say(&script).await, "");
     assert_eq!(inside.say("set /proc/[0-9]*; echo $#").await, "2", "the guest and this shell");
@@ -65,7 +65,10 @@ async fn commands_have_no_privileges(world: World) {
     let values: Vec<_> = status.lines().map(|line| line.split_once('\t').unwrap().1).collect();
     let none = "0000000000000000";
     assert_eq!(values, [none, none, none, none, none, "1", "2"]);
-    assert!(!inside.say("id -u; id -G").await.split_whitespace().any(|id| id == "0"));
+    // A rootless daemon's root is its user on the host.
+    let is_root_on_host = "grep -Eq '^ *0 +0 ' /proc/self/uid_map && id -u && id -G; true";
+    assert!(!inside.say(is_root_on_host).await.split_whitespace().any(|id| id == "0"));
+    assert_eq!(inside.say("ulimit -Hc").await, "0");
 }
 
 async fn dangerous_calls_are_refused(world: World) {

@@ -2,7 +2,7 @@
 
 use lockwork_core::Code;
 use lockwork_guest::FailureKind;
-use lockwork_sandbox::Spec;
+use lockwork_sandbox::{BackendName, Spec, trial};
 
 use crate::daemon::EMPTY_IMAGE;
 use crate::world::{World, bash, failure};
@@ -31,6 +31,12 @@ async fn the_image_gives_variables_but_no_writable_folder(world: World) {
     for mount in ["/", "/data", "/lockwork/guest"] {
         inside.say(&format!(r"grep -E '^\S+ {mount} \S+ ro' /proc/mounts")).await;
     }
+    // An engine may add mounts of its own, where no limit would count what is written.
+    let writable =
+        "while read -r _ mount _; do [ -d $mount -o -f $mount ] && [ -w $mount ] && echo $mount
+        done </proc/mounts | grep -v ^/dev | sort";
+    let own = "/lockwork/home\n/tmp\n/var/tmp\n/workspace";
+    assert_eq!(inside.say(writable).await, own);
 }
 
 async fn there_is_no_interface_but_loopback_and_no_socket(world: World) {
@@ -45,7 +51,12 @@ async fn there_is_no_interface_but_loopback_and_no_socket(world: World) {
 async fn the_kernel_caps_processes_but_counts_none_outside(mut world: World) {
     world.set("LOCKWORK_SANDBOX_PROCESSES", "40");
     let inside = world.start().await;
-    assert_eq!(inside.say("cat /sys/fs/cgroup/{,pids/}pids.max 2>/dev/null; true").await, "104");
+    let cap = inside.say("cat /sys/fs/cgroup/{,pids/}pids.max 2>/dev/null; true").await;
+    // A rootless daemon may have no cgroup to give, and then none must be promised.
+    let spec = world.spec();
+    let trial = trial(&*world.backend().unwrap(), spec.limits, spec.image).await.unwrap();
+    assert_eq!(cap == "104", trial.has_cgroup, "{cap}");
+    assert!(trial.has_cgroup || inside.say("id -u").await == "0");
     assert_ne!(inside.say("ulimit -Hu").await, "104");
 }
 
@@ -61,15 +72,16 @@ async fn a_guest_that_cannot_start_is_heard(world: World) {
 }
 
 async fn a_missing_image_is_named_with_the_fix(world: World) {
+    let command = world.backend.unwrap();
     for (image, fix) in [
-        (Some("absent:1"), "docker pull absent:1"),
-        (None, "docker pull buildpack-deps:stable"),
-        (Some("../containers"), "such as node:22"),
+        (Some("absent:1"), format!("{command} pull absent:1")),
+        (None, format!("{command} pull buildpack-deps:stable")),
+        (Some("../containers"), "such as node:22".into()),
     ] {
         let spec = Spec { image: image.map(Into::into), ..world.spec() };
         let error = world.try_start(spec).await.err().unwrap();
         assert_eq!(error.code, Code::SandboxUnavailable);
-        assert!(error.hint.contains(fix), "{error:?}");
+        assert!(error.hint.contains(&fix), "{error:?}");
     }
 }
 
@@ -77,15 +89,17 @@ async fn a_daemon_that_is_not_there_is_named_with_the_fix(mut world: World) {
     world.set("DOCKER_HOST", "unix://~/absent.sock");
     let error = world.try_start(world.spec()).await.err().unwrap();
     assert_eq!(error.code, Code::SandboxUnavailable);
-    assert!(
-        error.message.contains("absent.sock") && error.hint.contains("start Docker"),
-        "{error:?}"
-    );
+    let is_podman = world.backend == Some(BackendName::Podman);
+    let fix = if is_podman { "start podman.socket" } else { "start Docker" };
+    assert!(error.message.contains("absent.sock") && error.hint.contains(fix), "{error:?}");
 }
 
 /// Cases that look at the daemon itself, and so run only in the process that started it.
 pub mod as_root {
+    use std::sync::Arc;
+
     use lockwork_sandbox::BackendName;
+    use lockwork_testkit::DockerDaemon;
 
     use crate::daemon::{self, IMAGE};
     use crate::engine::Engine;
@@ -94,18 +108,22 @@ pub mod as_root {
     crate::cases! {
         a_stopped_container_is_removed,
         a_crash_is_swept_and_the_living_are_left_alone,
-        podmans_socket_is_spoken_to_in_the_same_way,
+        container_host_outranks_docker_host_for_podman,
         it_is_the_automatic_choice_only_where_namespaces_fail: "unshare",
     }
 
     const LABEL: &str = "lockwork.home";
+
+    fn daemon_of(world: &World) -> Arc<DockerDaemon> {
+        daemon::shared(world.backend.and_then(daemon::product_of).unwrap()).unwrap()
+    }
 
     fn home(world: &World) -> String {
         world.path(".lockwork").canonicalize().unwrap().to_str().unwrap().into()
     }
 
     async fn a_stopped_container_is_removed(world: World) {
-        let daemon = daemon::shared().unwrap();
+        let daemon = daemon_of(&world);
         let inside = world.start().await;
         let [id] = &daemon.containers((LABEL, &home(&world))).unwrap()[..] else { panic!() };
         inside.sandbox.stop().await;
@@ -113,7 +131,7 @@ pub mod as_root {
     }
 
     async fn a_crash_is_swept_and_the_living_are_left_alone(world: World) {
-        let (daemon, home) = (daemon::shared().unwrap(), home(&world));
+        let (daemon, home) = (daemon_of(&world), home(&world));
         let another_home = format!("{home}-2");
         daemon.create(IMAGE, (LABEL, &another_home)).unwrap();
         daemon.create(IMAGE, (LABEL, &home)).unwrap();
@@ -133,8 +151,8 @@ pub mod as_root {
         assert_eq!(daemon.containers((LABEL, &another_home)).unwrap().len(), 1);
     }
 
-    async fn podmans_socket_is_spoken_to_in_the_same_way(mut world: World) {
-        world.set("CONTAINER_HOST", &daemon::host().unwrap());
+    async fn container_host_outranks_docker_host_for_podman(mut world: World) {
+        world.set("CONTAINER_HOST", &daemon_of(&world).host());
         world.set("DOCKER_HOST", "unix://~/absent.sock");
         world.backend = Some(BackendName::Podman);
         assert_eq!(world.start().await.sandbox.backend(), BackendName::Podman);

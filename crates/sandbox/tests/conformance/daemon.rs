@@ -1,11 +1,12 @@
-//! The one private Docker daemon that all cases share, started by the first that needs it.
+//! The private daemons, one of each product. The first case that needs one starts it.
 
 use std::io;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use lockwork_testkit::{DockerDaemon, ImageRoot};
+use lockwork_sandbox::BackendName;
+use lockwork_testkit::{DockerDaemon, ImageRoot, Product};
 
 use crate::ORDINARY_USER;
 
@@ -19,24 +20,37 @@ const PROGRAMS: &str = "awk bash cat chmod cmp cut env find flock grep head id l
     readlink rm seq setsid sh sleep sort stat timeout touch tr true truncate uniq wc whoami yes";
 const PYTHON: &str = "/usr/bin/python3";
 
-static SHARED: Mutex<Option<Result<Arc<DockerDaemon>, String>>> = Mutex::new(None);
+/// The error is the reason to skip.
+type Started = Result<Arc<DockerDaemon>, String>;
 
-/// Fails with the reason to skip.
-pub fn shared() -> Result<Arc<DockerDaemon>, String> {
-    let start = || {
-        let daemon = DockerDaemon::start(&std::env::temp_dir()).map_err(|it| it.to_string())?;
-        furnish(&daemon).unwrap();
-        Ok(Arc::new(daemon))
-    };
-    SHARED.lock().unwrap().get_or_insert_with(start).clone()
+static SHARED: Mutex<Vec<(Product, Started)>> = Mutex::new(Vec::new());
+
+pub fn product_of(backend: BackendName) -> Option<Product> {
+    match backend {
+        BackendName::Namespaces => None,
+        BackendName::Docker => Some(Product::Docker),
+        BackendName::Podman => Some(Product::Podman),
+    }
 }
 
-pub fn host() -> Result<String, String> {
-    std::env::var(HOST_VARIABLE).or_else(|_| Ok(shared()?.host()))
+pub fn shared(product: Product) -> Started {
+    let mut shared = SHARED.lock().unwrap();
+    if let Some((_, started)) = shared.iter().find(|(it, _)| *it == product) {
+        return started.clone();
+    }
+    let started = DockerDaemon::start_product(product, &std::env::temp_dir());
+    let started = started.inspect(|daemon| furnish(daemon).unwrap());
+    let started = started.map(Arc::new).map_err(|it| it.to_string());
+    shared.push((product, started.clone()));
+    started
+}
+
+pub fn host(product: Product) -> Result<String, String> {
+    std::env::var(HOST_VARIABLE).or_else(|_| Ok(shared(product)?.host()))
 }
 
 pub fn stop() {
-    drop(SHARED.lock().map(|mut shared| shared.take()));
+    drop(SHARED.lock().map(|mut shared| shared.clear()));
 }
 
 fn furnish(daemon: &DockerDaemon) -> io::Result<()> {
@@ -52,8 +66,12 @@ for module in list(sys.modules.values()): print(getattr(module, '__file__', None
         files.split_whitespace().try_for_each(|file| root.add(Path::new(file)))?;
     }
     let changes = [
-        "ENV FROM_IMAGE=yes CARGO_HOME=/opt HOME=/root GIT_TEMPLATE_DIR=",
-        "VOLUME /data /tmp",
+        "ENV FROM_IMAGE=yes",
+        "ENV CARGO_HOME=/opt",
+        "ENV HOME=/root",
+        "ENV GIT_TEMPLATE_DIR=",
+        "VOLUME /data",
+        "VOLUME /tmp",
         "ENTRYPOINT false",
     ];
     daemon.import(IMAGE, &root, &changes)?;

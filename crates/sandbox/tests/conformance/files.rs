@@ -203,6 +203,7 @@ async fn the_guests_own_descriptors_are_out_of_reach(world: World) {
         failure(inside.search(".", &path, LIMITS).await);
     }
     failure(inside.list_directory("/dev/fd", 9).await);
-    inside.refuses("ls /proc/1/fd").await;
+    inside.refuses("readlink /proc/1/fd/1").await;
+    inside.refuses(": >/proc/1/fd/1").await;
     inside.refuses("cat /proc/1/environ").await;
 }

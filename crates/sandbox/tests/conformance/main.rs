@@ -1,6 +1,6 @@
 //! What every backend must do. A new one joins by adding itself to `suites`.
 //!
-//! Under root, each case runs a second time as an ordinary user.
+//! Under root, each case runs a second time as an ordinary user, whose Podman is rootless.
 
 mod commands;
 mod confinement;
@@ -11,22 +11,24 @@ mod files;
 mod lifetime;
 mod limits;
 mod namespaces;
+mod ordinary_user;
 mod side_work;
 mod toolchains;
 mod world;
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use lockwork_sandbox::BackendName;
+use lockwork_testkit::Product;
 
+use crate::ordinary_user::{ORDINARY_USER, OrdinaryUser};
 use crate::world::World;
 
-const ORDINARY_USER: u32 = 60_900;
 /// Turns a hang into a failure.
 const CASE_TIME: Duration = Duration::from_secs(180);
 
@@ -54,19 +56,24 @@ fn main() -> ExitCode {
     lockwork_sandbox::run_hidden_mode();
     engine::run_if_asked();
 
+    let user = Arc::new(OrdinaryUser::default());
     let mut trials = Vec::new();
     for Suite { backend, for_anyone, for_this_user } in suites() {
-        for case in for_anyone {
-            let name = case.name_on(backend);
-            trials.push(case.trial(name.clone(), backend, move || case.run_on(backend)));
-            if rustix::process::geteuid().is_root() {
-                let again = format!("{name}::as_user");
-                trials.push(case.trial(again, backend, move || run_as_user(&name, backend)));
-            }
+        let product = daemon::product_of(backend);
+        for case in for_anyone.iter().chain(&for_this_user).copied() {
+            trials.push(case.trial(case.name_on(backend), product, move || case.run_on(backend)));
         }
-        for case in for_this_user {
-            trials.push(case.trial(case.name_on(backend), backend, move || case.run_on(backend)));
+        if !rustix::process::geteuid().is_root() {
+            continue;
         }
+        let (suffix, product) = match backend {
+            BackendName::Podman => ("rootless", Some(Product::RootlessPodman(ORDINARY_USER))),
+            BackendName::Namespaces | BackendName::Docker => ("as_user", product),
+        };
+        trials.extend(for_anyone.iter().map(|case| {
+            let (name, user) = (case.name_on(backend), user.clone());
+            case.trial(format!("{name}::{suffix}"), product, move || user.run(&name, product))
+        }));
     }
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
     daemon::stop();
@@ -79,7 +86,7 @@ struct Suite {
     for_this_user: Vec<Case>,
 }
 
-fn suites() -> [Suite; 2] {
+fn suites() -> [Suite; 3] {
     let portable = [
         commands::CASES,
         confinement::CASES,
@@ -90,6 +97,11 @@ fn suites() -> [Suite; 2] {
     ]
     .concat();
     let unreadable = limits::unreadable::CASES;
+    let in_containers = |backend| Suite {
+        backend,
+        for_anyone: [&portable, containers::CASES].concat(),
+        for_this_user: [containers::as_root::CASES, unreadable].concat(),
+    };
     [
         Suite {
             backend: BackendName::Namespaces,
@@ -97,11 +109,8 @@ fn suites() -> [Suite; 2] {
             // These toolchains are the developer's own, which another user may not read.
             for_this_user: toolchains::installed::CASES.into(),
         },
-        Suite {
-            backend: BackendName::Docker,
-            for_anyone: [&portable, containers::CASES].concat(),
-            for_this_user: [containers::as_root::CASES, unreadable].concat(),
-        },
+        in_containers(BackendName::Docker),
+        in_containers(BackendName::Podman),
     ]
 }
 
@@ -113,21 +122,20 @@ impl Case {
     fn trial(
         self,
         name: String,
-        backend: BackendName,
+        product: Option<Product>,
         run: impl FnOnce() -> Result<(), Failed> + Send + 'static,
     ) -> Trial {
-        Trial::ignorable_test(name, move || match self.obstacle(backend) {
+        Trial::ignorable_test(name, move || match self.obstacle(product) {
             None => run().map(|()| Completion::Completed),
             Some(obstacle) if std::env::var_os("CI").is_some() => Err(obstacle.into()),
             Some(obstacle) => Ok(Completion::ignored_with(obstacle)),
         })
     }
 
-    fn obstacle(self, backend: BackendName) -> Option<String> {
+    fn obstacle(self, product: Option<Product>) -> Option<String> {
         match self.needs.iter().find(|it| !is_installed(it)) {
             Some(program) => Some(format!("{program} is not installed")),
-            None if backend == BackendName::Docker => daemon::host().err(),
-            None => None,
+            None => daemon::host(product?).err(),
         }
     }
 
@@ -136,17 +144,6 @@ impl Case {
             async { tokio::time::timeout(CASE_TIME, (self.run)(World::new(Some(backend)))).await };
         Ok(runtime().block_on(case)?)
     }
-}
-
-fn run_as_user(name: &str, backend: BackendName) -> Result<(), Failed> {
-    let mut command = Command::new("/proc/self/exe");
-    command.args(["--exact", name]).uid(ORDINARY_USER).gid(ORDINARY_USER).current_dir("/");
-    if backend == BackendName::Docker {
-        command.env(daemon::HOST_VARIABLE, daemon::host()?);
-    }
-    let output = command.env_remove("TMPDIR").output()?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    if text.contains("1 passed") { Ok(()) } else { Err(text.into()) }
 }
 
 /// A full path is a program that must be exactly there.

@@ -4,11 +4,12 @@ use std::fs::{self, Permissions};
 use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lockwork_guest::{Exec, Exit, Failure, Guest, GuestError, Output};
 use lockwork_sandbox::{
-    BackendName, Backends, Env, HostView, Limits, Namespaces, Sandbox, Spec, sandbox_user,
+    Backend, BackendName, Backends, Env, HostView, Limits, Namespaces, Sandbox, Spec, sandbox_user,
 };
 use tempfile::TempDir;
 
@@ -32,9 +33,9 @@ impl World {
         let mut world = Self { backend, env: Env::new(), home };
         world.set("HOME", world.path("").to_str().unwrap());
         // Always set, so that no case can reach a daemon of the developer's.
-        match backend {
-            Some(BackendName::Docker) => world.set("DOCKER_HOST", &daemon::host().unwrap()),
-            _ => world.set("DOCKER_HOST", "unix://~/absent.sock"),
+        match backend.and_then(daemon::product_of) {
+            Some(product) => world.set("DOCKER_HOST", &daemon::host(product).unwrap()),
+            None => world.set("DOCKER_HOST", "unix://~/absent.sock"),
         }
         let (uid, gid) = sandbox_user().unzip();
         for name in ["workspace", "home", "tmp"] {
@@ -82,11 +83,15 @@ impl World {
         }
     }
 
-    pub async fn try_start(&self, spec: Spec) -> lockwork_core::Result<Inside> {
+    pub fn backend(&self) -> lockwork_core::Result<Arc<dyn Backend>> {
         let host = HostView::new(&self.env, &[], &self.path(".lockwork"))?;
         let namespaces = Namespaces::new(this_program(), host);
         let backends = Backends::new(namespaces, &self.env, &self.path(".lockwork"));
-        Ok(Inside { sandbox: backends.get(self.backend).start(spec).await? })
+        Ok(backends.get(self.backend))
+    }
+
+    pub async fn try_start(&self, spec: Spec) -> lockwork_core::Result<Inside> {
+        Ok(Inside { sandbox: self.backend()?.start(spec).await? })
     }
 
     pub async fn start(&self) -> Inside {

@@ -3,7 +3,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::ImageRoot;
-use crate::which;
+use super::launch::{Product, SOCKET};
+use super::offspring::Offspring;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A daemon announces nothing when it is ready, so it is asked this often.
@@ -21,47 +22,39 @@ const ASKING_INTERVAL: Duration = Duration::from_millis(50);
 /// A private daemon, with a network and mounts of its own. It stops when dropped.
 pub struct DockerDaemon {
     process: Child,
+    offspring: Option<Offspring>,
     state: TempDir,
     _data: TempDir,
 }
 
 impl DockerDaemon {
-    /// It keeps its containers beneath `work`. It needs root, and `dockerd` on `PATH`.
+    /// Docker's own.
     pub fn start(work: &Path) -> io::Result<Self> {
-        let program = which("dockerd")?;
+        Self::start_product(Product::Docker, work)
+    }
+
+    /// It keeps its containers beneath `work`. It needs root, and its programs on `PATH`.
+    pub fn start_product(product: Product, work: &Path) -> io::Result<Self> {
         if !geteuid().is_root() {
-            return Err(io::Error::other("only root can start dockerd"));
+            return Err(io::Error::other(format!("only root can start a private {product:?}")));
         }
         // Sockets need a short path, which the work folder may not have.
         let state = tempfile::tempdir_in("/tmp")?;
         let data = tempfile::Builder::new().prefix("docker-").tempdir_in(work)?;
-        let in_state = |name| state.path().join(name);
-        fs::write(in_state("daemon.json"), "{}")?;
-        let log = File::create(in_state("log"))?;
+        let log = File::create(state.path().join("log"))?;
+        let mut command = product.command(state.path(), data.path())?;
+        let process = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
 
-        let mut dockerd = Command::new("unshare");
-        dockerd.args(["--net", "--mount"]).arg(program);
-        dockerd.arg(format!("--host=unix://{}", in_state("docker.sock").display()));
-        dockerd.arg("--config-file").arg(in_state("daemon.json"));
-        dockerd.arg("--data-root").arg(data.path()).arg("--exec-root").arg(in_state("exec"));
-        dockerd.arg("--pidfile").arg(in_state("pid"));
-        dockerd.args([
-            "--bridge=none",
-            "--iptables=false",
-            "--ip-masq=false",
-            "--ip-forward=false",
-        ]);
-        let process = dockerd.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
-
-        let mut daemon = Self { process, state, _data: data };
+        let mut daemon = Self { process, offspring: None, state, _data: data };
         let began = Instant::now();
         while daemon.request("GET /_ping", b"").is_err() {
             if !daemon.is_alive() || began.elapsed() > PATIENCE {
                 let said = fs::read_to_string(daemon.state.path().join("log"))?;
-                return Err(io::Error::other(format!("dockerd did not start:\n{said}")));
+                return Err(io::Error::other(format!("{product:?} did not start:\n{said}")));
             }
             thread::sleep(ASKING_INTERVAL);
         }
+        daemon.offspring = Some(Offspring::of(&daemon.process)?);
         Ok(daemon)
     }
 
@@ -73,6 +66,7 @@ impl DockerDaemon {
     /// Lets one ordinary user use it too.
     pub fn admit(&self, uid: u32) -> io::Result<()> {
         fs::set_permissions(self.state.path(), Permissions::from_mode(0o711))?;
+        fs::set_permissions(self.socket(), Permissions::from_mode(0o660))?;
         chown(self.socket(), Some(uid), None)
     }
 
@@ -131,7 +125,7 @@ impl DockerDaemon {
     }
 
     fn socket(&self) -> PathBuf {
-        self.state.path().join("docker.sock")
+        self.state.path().join(SOCKET)
     }
 
     fn is_alive(&mut self) -> bool {
@@ -141,9 +135,12 @@ impl DockerDaemon {
 
 impl Drop for DockerDaemon {
     fn drop(&mut self) {
-        // Asked rather than killed, so that it stops its containerd and its containers.
+        // Asked rather than killed, so that Docker stops its containerd and its containers.
         if self.is_alive() && kill_process(Pid::from_child(&self.process), Signal::TERM).is_ok() {
             let _ = self.process.wait();
+        }
+        if let Some(offspring) = &self.offspring {
+            offspring.kill();
         }
     }
 }

@@ -1,7 +1,10 @@
-//! A real Docker daemon that reaches nothing, and images for it that need no registry.
+//! A real Docker or Podman daemon that reaches nothing, and images for it that need no registry.
 
 mod daemon;
 mod image;
+mod launch;
+mod offspring;
 
 pub use daemon::DockerDaemon;
 pub use image::ImageRoot;
+pub use launch::Product;

@@ -7,6 +7,7 @@ use crate::host::{self, Host};
 
 const NAME: &str = "sandbox";
 const CHOOSE_IMAGE: &str = "choose an image that has bash and git, with --image";
+const WATCHDOG_ONLY: &str = "watchdog: no cgroup is delegated, so it can overshoot briefly";
 
 pub async fn checks(host: &Host, config: &Config, args: &DoctorArgs) -> Vec<Check> {
     started(host, config, args).await.unwrap_or_else(|error| vec![Check::failed(NAME, error)])
@@ -41,15 +42,17 @@ async fn started(host: &Host, config: &Config, args: &DoctorArgs) -> Result<Vec<
 fn enforcement(limits: Limits, trial: Trial) -> [Check; 3] {
     let memory = match trial.has_cgroup {
         true => "hard: a cgroup",
-        false => "watchdog: no cgroup is delegated, so it can overshoot briefly",
+        false => WATCHDOG_ONLY,
+    };
+    // In a container, only its cgroup can cap them.
+    let processes = match trial.has_cgroup || trial.backend == BackendName::Namespaces {
+        true => "watchdog, with a hard limit just above",
+        false => WATCHDOG_ONLY,
     };
     let disk = limits.disk_bytes.map_or("half of the disk".to_owned(), size_text);
     [
         Check::ok("memory", format!("{} a run; {memory}", size_text(limits.memory_bytes))),
-        Check::ok(
-            "processes",
-            format!("{} a run; watchdog, with a hard limit just above", limits.processes),
-        ),
+        Check::ok("processes", format!("{} a run; {processes}", limits.processes)),
         Check::ok("files", format!("{disk} a run; watchdog")),
     ]
 }
