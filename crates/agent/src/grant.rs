@@ -21,6 +21,10 @@ impl Grant {
         self.0.contains(&tool)
     }
 
+    pub fn has_shell(&self) -> bool {
+        self.allows(Tool::Bash)
+    }
+
     pub fn can_write(&self) -> bool {
         self.0.iter().any(|tool| !tool.only_reads())
     }

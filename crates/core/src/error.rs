@@ -49,6 +49,7 @@ pub enum Code {
     SandboxUnavailable,
     SecurityGateFailure,
     SecurityGateUnavailable,
+    SetupFailed,
     StoreUnavailable,
     VerificationFailed,
     WorkspaceFailed,

@@ -11,6 +11,13 @@ use crate::{Account, Error, Finding, ModelName, RunStatus, Usage};
 pub enum RunEvent {
     #[serde(rename = "workspace.ready")]
     WorkspaceReady { base_branch: Option<String>, base_sha: String },
+    #[serde(rename = "setup.started")]
+    SettingUp { command: String },
+    /// Only a failure has its output.
+    #[serde(rename = "setup.ended")]
+    SetUpEnded { command: String, passed: bool, millis: u64, output: String },
+    #[serde(rename = "setup.cached")]
+    SetUpCached { commands: Vec<String> },
     #[serde(rename = "agent.runtime")]
     Runtime { runtime: String, model: ModelName },
     #[serde(rename = "agent.step")]
@@ -58,7 +65,11 @@ impl RunEvent {
             Self::ToolCall { call_id, tool, subject } => vec![call_id, tool, subject],
             Self::ToolResult { call_id, output, .. } => vec![call_id, output],
             Self::Denied { host, reason } => vec![host, reason],
-            Self::Verifying { command } | Self::Verified { command, .. } => vec![command],
+            Self::SetUpEnded { command, output, .. } => vec![command, output],
+            Self::SetUpCached { commands } => commands.iter_mut().collect(),
+            Self::SettingUp { command }
+            | Self::Verifying { command }
+            | Self::Verified { command, .. } => vec![command],
             Self::Retry { reason, .. } => vec![reason],
             Self::PushPolicy { violations: findings }
             | Self::CodeScan { findings }

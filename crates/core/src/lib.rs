@@ -24,7 +24,8 @@ pub use money::Usd;
 pub use path::RepoPath;
 pub use run::{
     Deliver, FileChange, Finding, FindingSource, GateOutcome, Operation, Publication, RefusedPath,
-    Run, RunResult, RunSpec, RunStatus, Severity, StoppedReason, Verification, Verified,
+    Run, RunResult, RunSpec, RunStatus, SetUpReport, Severity, StoppedReason, Verification,
+    Verified,
 };
 pub use text::{inert, inert_line, is_active, listed, path_flag, shell_quoted, shortened};
 pub use usage::Usage;

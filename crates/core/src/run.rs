@@ -169,6 +169,9 @@ pub struct RunResult {
     /// Of the change as it is kept, where the repository sets `verify`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verification: Option<Verification>,
+    /// Where the repository has one, and the run needed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<SetUpReport>,
     pub denied_hosts: Vec<String>,
 }
 
@@ -191,6 +194,7 @@ impl Default for RunResult {
             stopped_reason: None,
             side_work: Vec::new(),
             verification: None,
+            setup: None,
             denied_hosts: Vec::new(),
         }
     }
@@ -210,6 +214,21 @@ pub struct Verified {
     /// `None` if it was killed.
     pub exit_code: Option<i32>,
     pub output: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetUpReport {
+    pub commands: Vec<String>,
+    pub detected: bool,
+    /// Another run did the installing.
+    pub cached: bool,
+    pub failures: Vec<Verified>,
+}
+
+impl Verified {
+    pub fn passed(&self) -> bool {
+        self.exit_code == Some(0)
+    }
 }
 
 impl Verification {

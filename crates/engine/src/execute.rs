@@ -1,33 +1,36 @@
-//! A run's life: its turn in the queue, workspace, agent, capture, gate, push, final status.
+//! A run's life: its turn in the queue, set-up, agent, capture, gate, push, final status.
 
 mod attempt;
+mod equipment;
 mod publish;
+mod script;
+mod set_up;
 mod turn;
 mod verify;
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lockwork_core::{
     Account, Code, Error, Finding, ModelName, Publication, Result, Run, RunEvent, RunId, RunResult,
-    RunStatus,
+    RunStatus, SetUpReport,
 };
 use lockwork_model::Model;
-use lockwork_sandbox::{Sandbox, Spec};
 use lockwork_scan::Masker;
 use lockwork_store::{Mark, Owner};
-use lockwork_workspace::{Base, Checkout, Diff, Mirror, Origin, Start};
+use lockwork_workspace::{Base, Diff, Mirror, Origin, Start};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
+use self::equipment::Equipment;
 use crate::accounts::RunLedger;
 use crate::launch::check_models;
 use crate::log::{Log, mask, masked};
-use crate::network::{DeniedHosts, Network, Phase};
+use crate::network::DeniedHosts;
 use crate::repo_config::RepoConfig;
-use crate::{Engine, Launched, Means, blocking, keep, sandboxing};
+use crate::{Engine, Launched, Means, blocking, keep};
 
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -41,6 +44,7 @@ struct Execution<'a> {
     masker: Arc<Masker>,
     log: Log,
     denied_hosts: DeniedHosts,
+    set_up_report: OnceLock<SetUpReport>,
     cancel: &'a CancellationToken,
 }
 
@@ -49,7 +53,7 @@ struct Ground {
     mirror: Mirror,
     base: Base,
     config: RepoConfig,
-    network: Network,
+    equipment: OnceCell<Equipment>,
 }
 
 impl Engine {
@@ -120,6 +124,7 @@ impl Engine {
             masker,
             log,
             denied_hosts: Arc::default(),
+            set_up_report: OnceLock::new(),
             cancel,
         };
         let mut result = RunResult::default();
@@ -171,35 +176,7 @@ impl Execution<'_> {
         let config = RepoConfig::of(&self.origin, &mirror, base.commit)?;
         let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());
         self.log.events.emit(RunEvent::WorkspaceReady { base_branch, base_sha });
-        let (upstream, events) = (self.means.upstream.clone(), self.log.events.clone());
-        let (phase, denied) = (Phase::Agent { learned: Vec::new() }, self.denied_hosts.clone());
-        let network = Network::new(phase, spec, &config, upstream, events, denied)?;
-        Ok(Ground { mirror, base, config, network })
-    }
-
-    /// Its network lasts until the handle is dropped.
-    async fn start_sandbox(
-        &self,
-        checkout: &Checkout,
-        ground: &Ground,
-    ) -> Result<(Sandbox, AbortOnDropHandle<()>)> {
-        let (spec, config) = (&self.run.spec, &ground.config);
-        let backend =
-            spec.sandbox.as_deref().map(str::parse).transpose().map_err(Error::internal)?;
-        let sandbox = Spec {
-            limits: self.means.sandbox_limits,
-            env: config.env.clone().into_iter().chain(ground.network.variables()).collect(),
-            image: spec.image.clone().or_else(|| config.image.clone()),
-            ..sandboxing::spec(checkout)?
-        };
-        let sandbox = self.means.sandboxes.get(backend).start(sandbox).await?;
-        match ground.network.attach(sandbox.guest()).await {
-            Ok(network) => Ok((sandbox, network)),
-            Err(error) => {
-                sandbox.stop().await;
-                Err(error)
-            }
-        }
+        Ok(Ground { mirror, base, config, equipment: OnceCell::new() })
     }
 
     fn notice(&self, text: impl Into<String>) {
@@ -237,6 +214,7 @@ impl Execution<'_> {
         result.commit_subject.take_if(|subject| masked(&self.masker, subject) != *subject);
         mask(&self.masker, error.iter_mut().flat_map(Error::texts_mut));
         mask(&self.masker, result.findings.iter_mut().flat_map(Finding::texts_mut));
+        result.setup = self.set_up_report.into_inner();
         result.denied_hosts =
             self.denied_hosts.lock().map(|hosts| hosts.clone()).unwrap_or_default();
         mask(&self.masker, &mut result.denied_hosts);

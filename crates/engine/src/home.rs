@@ -51,6 +51,10 @@ impl Home {
         self.0.join("checkouts")
     }
 
+    pub(crate) fn set_ups(&self) -> PathBuf {
+        self.0.join("setups")
+    }
+
     pub(crate) fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
     }
@@ -65,6 +69,7 @@ impl Home {
             self.database().with_file_name(""),
             self.mirrors(),
             self.checkouts(),
+            self.set_ups(),
             self.owners(),
             self.scratch(),
         ];

@@ -6,6 +6,7 @@
 mod accounts;
 mod agents;
 mod apply;
+mod detect;
 mod execute;
 mod home;
 mod keep;
@@ -20,7 +21,9 @@ mod recover;
 mod relaunch;
 mod repo_config;
 mod sandboxing;
+mod set_up_plan;
 mod start;
+mod starter;
 mod tidy;
 
 use std::sync::Arc;
@@ -41,7 +44,9 @@ pub use crate::models::Models;
 pub use crate::read::{Follower, RunQuery};
 pub use crate::relaunch::{Publish, Rerun};
 pub use crate::repo_config::{FILE_NAME as REPO_CONFIG_FILE, RepoConfig};
+pub use crate::set_up_plan::SetUpPlan;
 pub use crate::start::{left_out, may_be_left_out};
+pub use crate::starter::starter_config;
 
 #[derive(Clone)]
 pub struct Engine {
@@ -65,7 +70,7 @@ pub struct Means {
     /// Without one, a run's own model reviews its change.
     pub reviewer: Option<ModelName>,
     pub max_running: usize,
-    /// For mirrors and checkouts together.
+    /// For mirrors, set-ups and checkouts together.
     pub cache_bytes: u64,
     pub keep_changes_for: Duration,
 }
@@ -86,7 +91,7 @@ impl Engine {
         Ok(engine)
     }
 
-    /// What mirrors and checkouts take, as their size budget counts it.
+    /// What mirrors, set-ups and checkouts take, as their size budget counts it.
     pub fn cached_bytes(&self) -> u64 {
         self.pool().cached_bytes()
     }
@@ -96,7 +101,7 @@ impl Engine {
             owner: lockwork_sandbox::sandbox_user(),
             objects_path: lockwork_guest::OBJECTS,
         };
-        Pool::new(self.home.checkouts(), self.home.mirrors(), occupant)
+        Pool::new(self.home.checkouts(), self.home.mirrors(), self.home.set_ups(), occupant)
     }
 }
 

@@ -16,7 +16,6 @@ pub(crate) type DeniedHosts = Arc<Mutex<Vec<String>>>;
 
 pub(crate) enum Phase {
     /// On the base branch, before any agent: it may reach any public host.
-    #[expect(dead_code)]
     SetUp,
     /// On a tree that an agent may have touched. `learned` are the hosts that set-up reached.
     Agent { learned: Vec<String> },
@@ -69,7 +68,6 @@ impl Network {
     }
 
     /// The hosts that were reached so far, sorted and spelled as rules.
-    #[expect(dead_code)]
     pub fn reached(&self) -> Vec<String> {
         self.egress.reached()
     }

@@ -12,7 +12,7 @@ use std::str::FromStr;
 use lockwork_broker::{HostRule, Mode};
 use lockwork_core::{Code, Error, Result, inert_line, shortened};
 use lockwork_gate::AllowBinary;
-use lockwork_workspace::{Mirror, ObjectId, Origin};
+use lockwork_workspace::{Files, Mirror, ObjectId, Origin};
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct RepoConfig {
+    /// `None` leaves it to detection.
+    pub(crate) setup: Option<Vec<String>>,
     pub(crate) verify: Verify,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) image: Option<String>,
@@ -41,6 +43,7 @@ pub(crate) struct Verify {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    setup: Option<List<String>>,
     verify: Option<Verify>,
     env: Option<BTreeMap<Variable, String>>,
     image: Option<String>,
@@ -103,7 +106,9 @@ impl RepoConfig {
     pub(crate) fn of(origin: &Origin, mirror: &Mirror, base: ObjectId) -> Result<Self> {
         match origin.work_tree() {
             Some(tree) => Ok(Self::read(tree.path())?.unwrap_or_default()),
-            None => Self::parse(&mirror.top_file(base, FILE_NAME)?.unwrap_or_default()),
+            None => {
+                Self::parse(&Files::of_commit(mirror, base)?.read(FILE_NAME)?.unwrap_or_default())
+            }
         }
     }
 
@@ -120,9 +125,10 @@ impl RepoConfig {
                 &advice(fault.without_snippet()),
             )
         })?;
-        let File { verify, env, image, network, gate } = file.unwrap_or_default();
+        let File { setup, verify, env, image, network, gate } = file.unwrap_or_default();
         let NetworkSection { mode, allow } = network.unwrap_or_default();
         Ok(Self {
+            setup: setup.map(|commands| commands.0),
             verify: verify.unwrap_or_default(),
             env: env.into_iter().flatten().map(|(name, value)| (name.0, value)).collect(),
             image,

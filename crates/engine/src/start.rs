@@ -37,7 +37,7 @@ impl Engine {
         }
         secrets.sort_unstable();
         secrets.dedup();
-        Ok(Start { change, copies, secrets })
+        Ok(Start { change, copies, secrets, set_up: None })
     }
 }
 

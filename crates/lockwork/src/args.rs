@@ -45,6 +45,8 @@ pub enum Command {
     /// Read and change settings
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Write a .lockwork.yml for this repository, from what its files say
+    Init,
     /// Check this repository's .lockwork.yml
     Check,
     /// Check that this machine can run agents

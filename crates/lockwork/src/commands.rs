@@ -6,6 +6,7 @@ pub mod config;
 mod demo;
 pub mod doctor;
 mod foreground;
+mod init;
 mod runs;
 
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ pub async fn dispatch(command: Command, format: Format) -> Result<ExitCode> {
         Command::Agent(command) => agent::run(command, format).await,
         Command::Runs(command) => runs::run(command, format).await,
         Command::Config(command) => config::run(command, format).map(|()| ExitCode::SUCCESS),
+        Command::Init => init::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Check => check::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(args, format).await,
         Command::Demo => demo::run(format).await.map(|()| ExitCode::SUCCESS),

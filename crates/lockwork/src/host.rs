@@ -115,6 +115,13 @@ pub fn directory() -> Result<PathBuf> {
     })
 }
 
+/// The top of the repository that the current folder is in, or else that folder.
+pub async fn repository_top() -> Result<PathBuf> {
+    let directory = directory()?;
+    let found = Origin::Local(directory.clone()).locate().await.ok();
+    Ok(found.and_then(|(top, _)| top.work_tree()).map_or(directory, |tree| tree.path().to_owned()))
+}
+
 /// A repository as the user typed it.
 pub fn origin(typed: Option<String>) -> Result<Option<Origin>> {
     typed.map(|typed| Origin::parse(&typed, &directory()?)).transpose()

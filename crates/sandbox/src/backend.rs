@@ -12,6 +12,24 @@ use crate::{BackendName, Env, Limits};
 pub trait Backend: Send + Sync {
     /// Fails with `SANDBOX_UNAVAILABLE` where it cannot confine: there is no weaker mode.
     async fn start(&self, spec: Spec) -> Result<Sandbox>;
+
+    /// Names the programs that a sandbox would have. What was built with others may not work.
+    async fn toolchains(&self, image: Option<&str>) -> Result<String>;
+}
+
+/// In the `PATH` of a [`Spec`], it stands for the sandbox's own.
+pub const USUAL_PATH: &str = "$PATH";
+
+/// These go with the sandbox's own `PATH`, and would lead installers away from another.
+const ACTIVE_ENVIRONMENTS: [&str; 2] = ["CONDA_PREFIX", "VIRTUAL_ENV"];
+
+pub(crate) fn overlaid(mut own: Env, mut added: Env) -> Env {
+    if let Some(path) = added.get_mut("PATH") {
+        *path = path.replace(USUAL_PATH, own.get("PATH").map_or("", String::as_str));
+        own.retain(|name, _| !ACTIVE_ENVIRONMENTS.contains(&name.as_str()));
+    }
+    own.extend(added);
+    own
 }
 
 /// The folders are the host's, and must exist. Under root, the three writable ones must belong to
@@ -64,6 +82,10 @@ impl Sandbox {
             Some(error) => error,
             None => std::future::pending().await,
         }
+    }
+
+    pub fn has_exceeded(&self) -> bool {
+        self.fate.borrow().is_some()
     }
 
     /// Kills every process in the sandbox, and returns when all are dead and `held` is closed.

@@ -10,8 +10,9 @@ use lockwork_core::{Code, Error, Result, inert_line};
 use serde::{Deserialize, Serialize};
 
 use crate::containers::{Containers, Product};
+use crate::trial::empty_spec;
 use crate::unavailable::{reason_of, unavailable};
-use crate::{Backend, Env, Namespaces, Sandbox, Spec};
+use crate::{Backend, Env, Limits, Namespaces, Sandbox, Spec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -103,18 +104,35 @@ impl Backend for Automatic {
             image: spec.image.clone(),
             held: held.map_err(Error::internal)?,
         };
-        let first = match self.0.namespaces.start(spec).await {
-            Err(error) if error.code == Code::SandboxUnavailable => error,
-            settled => return settled,
-        };
-        self.0.either.start(again).await.map_err(|second| match second.code {
-            Code::SandboxUnavailable => unavailable(
-                format!("{}. Nor can a container: {}", reason_of(&first), reason_of(&second)),
-                format!("{}. Or, for a container, {}", first.hint, second.hint),
-            ),
-            _ => second,
-        })
+        or_else(self.0.namespaces.start(spec), self.0.either.start(again)).await
     }
+
+    async fn toolchains(&self, image: Option<&str>) -> Result<String> {
+        let on_host = async {
+            // Only starting one tells whether it can start.
+            let (spec, _scratch) = empty_spec(Limits::default(), None)?;
+            self.0.namespaces.start(spec).await?.stop().await;
+            self.0.namespaces.toolchains(image).await
+        };
+        or_else(on_host, self.0.either.toolchains(image)).await
+    }
+}
+
+async fn or_else<T>(
+    in_namespaces: impl Future<Output = Result<T>>,
+    in_container: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let first = match in_namespaces.await {
+        Err(error) if error.code == Code::SandboxUnavailable => error,
+        settled => return settled,
+    };
+    in_container.await.map_err(|second| match second.code {
+        Code::SandboxUnavailable => unavailable(
+            format!("{}. Nor can a container: {}", reason_of(&first), reason_of(&second)),
+            format!("{}. Or, for a container, {}", first.hint, second.hint),
+        ),
+        _ => second,
+    })
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use lockwork_core::{Error, Result};
 
+use crate::backend::overlaid;
 use crate::plan::{self, Folders, LAUNCHER_NAME, Plan};
 use crate::supervisor::Supervisor;
 use crate::unavailable::{Obstacle, unavailable};
@@ -29,6 +30,10 @@ impl Backend for Namespaces {
             Err(unavailable("its launcher did not answer", fix))
         })
     }
+
+    async fn toolchains(&self, _image: Option<&str>) -> Result<String> {
+        Ok(self.host.toolchains())
+    }
 }
 
 impl Namespaces {
@@ -49,7 +54,7 @@ impl Namespaces {
             Obstacle::find().explain("map ids into a user namespace", &error, &self.program)
         })?;
         let started = launcher.start(&plan).await?;
-        let env = self.host.env.clone().into_iter().chain(spec.env).collect();
+        let env = overlaid(self.host.env.clone(), spec.env);
         launcher.connect(started, env, spec.limits).await
     }
 

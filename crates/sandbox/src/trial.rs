@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use lockwork_core::{Code, Context, Result};
 use lockwork_guest::{Exec, Exit, GuestError};
+use tempfile::TempDir;
 
 use crate::unavailable::unavailable;
 use crate::{Backend, BackendName, Env, Limits, Spec, sandbox_user};
@@ -21,6 +22,25 @@ pub struct Trial {
 
 /// Starts a sandbox on empty folders, runs a shell in it, and stops it.
 pub async fn trial(backend: &dyn Backend, limits: Limits, image: Option<String>) -> Result<Trial> {
+    let (spec, _scratch) = empty_spec(limits, image)?;
+    let began = Instant::now();
+    let sandbox = backend.start(spec).await?;
+    let (start_time, backend, has_cgroup) = (began.elapsed(), sandbox.backend, sandbox.has_cgroup);
+    let argv = ["bash", "-c", "git --version"].map(String::from).to_vec();
+    let exec = Exec { argv, timeout: Duration::from_secs(10), keep_bytes: 1024 };
+    let output = sandbox.guest().exec(exec).await;
+    sandbox.stop().await;
+    let has_git = match output {
+        Ok(output) => output.exit == Exit::Code(0),
+        // An image may have no shell.
+        Err(GuestError::Failed(_)) => false,
+        Err(GuestError::Gone(error)) => return Err(error),
+    };
+    Ok(Trial { backend, start_time, has_cgroup, has_git })
+}
+
+/// Its folders last until the second value is dropped.
+pub(crate) fn empty_spec(limits: Limits, image: Option<String>) -> Result<(Spec, TempDir)> {
     let scratch = tempfile::Builder::new()
         .prefix("lockwork-trial-")
         .permissions(Permissions::from_mode(0o700))
@@ -45,18 +65,5 @@ pub async fn trial(backend: &dyn Backend, limits: Limits, image: Option<String>)
         image,
         held: None,
     };
-    let began = Instant::now();
-    let sandbox = backend.start(spec).await?;
-    let (start_time, backend, has_cgroup) = (began.elapsed(), sandbox.backend, sandbox.has_cgroup);
-    let argv = ["bash", "-c", "git --version"].map(String::from).to_vec();
-    let exec = Exec { argv, timeout: Duration::from_secs(10), keep_bytes: 1024 };
-    let output = sandbox.guest().exec(exec).await;
-    sandbox.stop().await;
-    let has_git = match output {
-        Ok(output) => output.exit == Exit::Code(0),
-        // An image may have no shell.
-        Err(GuestError::Failed(_)) => false,
-        Err(GuestError::Gone(error)) => return Err(error),
-    };
-    Ok(Trial { backend, start_time, has_cgroup, has_git })
+    Ok((spec, scratch))
 }

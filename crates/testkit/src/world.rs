@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -85,6 +86,15 @@ impl World {
     /// `lockwork runs … --json`.
     pub fn runs<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Ran {
         self.lockwork(["runs"].into_iter().chain(args).chain(["--json"]))
+    }
+
+    /// Follows a run's log until a line of it holds `text`.
+    pub fn wait_for_event(&self, run: &str, text: &str) {
+        let mut tail = self.spawn(["runs", "tail", run, "--json"]);
+        let mut lines = BufReader::new(tail.stdout.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains(text)), "the run ended without `{text}`");
+        tail.kill().unwrap();
+        tail.wait().unwrap();
     }
 
     pub fn deliver(&self) -> Ran {

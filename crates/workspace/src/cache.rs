@@ -1,5 +1,5 @@
-//! Keeps mirrors and checkouts under one size. Each notes its own size when it changes, so that a
-//! look at all of them walks none.
+//! Keeps mirrors, set-ups and checkouts under one size. Each notes its own size when it changes, so
+//! that a look at all of them walks none.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use crate::checkout::{CLAIM, Claim};
 use crate::pool::{LOCK, Pool, children, lock_file};
 use crate::remove::remove;
+use crate::set_up;
 
 const SIZE: &str = "size";
 
@@ -52,7 +53,7 @@ impl Cached {
 
 impl Pool {
     pub fn cached_bytes(&self) -> u64 {
-        self.cached_checkouts().chain(self.cached_mirrors()).map(|cached| cached.bytes).sum()
+        self.cached().map(|cached| cached.bytes).sum()
     }
 
     /// Empties what has lain unused for `max_age`, and then the least recently used until the rest
@@ -60,8 +61,7 @@ impl Pool {
     /// until it has that age.
     pub fn tidy(&self, max_bytes: u64, max_age: Duration) -> io::Result<()> {
         let is_old = |time: SystemTime| time.elapsed().is_ok_and(|age| age > max_age);
-        let mut cached: Vec<Cached> =
-            self.cached_checkouts().chain(self.cached_mirrors()).collect();
+        let mut cached: Vec<Cached> = self.cached().collect();
         cached.sort_by_key(|cached| cached.used);
         let mut total: u64 = cached.iter().map(|cached| cached.bytes).sum();
         for Cached { folder, bytes, used } in cached {
@@ -92,17 +92,19 @@ impl Pool {
         children(&self.folder).flat_map(|repository| children(&repository)).filter_map(Cached::at)
     }
 
-    fn cached_mirrors(&self) -> impl Iterator<Item = Cached> {
-        children(&self.mirrors).filter_map(Cached::at)
+    fn cached(&self) -> impl Iterator<Item = Cached> {
+        let others = children(&self.set_ups).chain(children(&self.mirrors));
+        self.cached_checkouts().chain(others.filter_map(Cached::at))
     }
 }
 
 /// The lock stays, because another process may be waiting on it.
-fn empty(folder: &Path) -> io::Result<()> {
+pub(crate) fn empty(folder: &Path) -> io::Result<()> {
     let fd = File::open(folder)?;
-    // First what vouches for the rest, so that half a removal is not taken for a whole mirror.
-    remove(&fd, b"refs")?;
-    remove(&fd, b"HEAD")?;
+    // First what vouches for the rest, so that half a removal is not taken for a whole.
+    for name in ["refs", "HEAD", set_up::RECORD] {
+        remove(&fd, name.as_bytes())?;
+    }
     let names = children(folder).filter_map(|child| Some(child.file_name()?.to_owned()));
     names.filter(|name| name != LOCK).try_for_each(|name| remove(&fd, name.as_bytes()))
 }

@@ -14,6 +14,7 @@ use crate::manifest::{Entry, Manifest};
 use crate::objects::{Reader, blob_id};
 use crate::root::{Contents, Root, ancestors, is_folder, join, names_in, split};
 use crate::rules::{Converter, Rules};
+use crate::set_up::{Layer, Standing};
 
 pub(crate) const LIMITS: &str = "512 MB, 100,000 new files and folders, or paths of 4,000 bytes";
 pub(crate) const MAX_BYTES: u64 = 512_000_000;
@@ -25,6 +26,7 @@ const MAX_OMITTED: usize = 1000;
 pub(crate) fn capture(
     root: &Root,
     manifest: &Manifest,
+    layer: Option<&Layer>,
     drift: &Drift,
     reader: Reader,
     claim: &Claim,
@@ -32,6 +34,7 @@ pub(crate) fn capture(
     let mut capture = Capture {
         root,
         manifest,
+        layer,
         reader,
         rules: Rules::new()?,
         converter: Converter::new(claim.base.kind()),
@@ -78,6 +81,7 @@ struct Candidate<'a> {
 struct Capture<'a> {
     root: &'a Root,
     manifest: &'a Manifest,
+    layer: Option<&'a Layer>,
     reader: Reader,
     rules: Rules,
     converter: Converter,
@@ -148,6 +152,13 @@ impl Capture<'_> {
         // Our rules do not reach into another repository, and a write there must not vanish.
         if is_ignored && !self.is_within_submodule(path) {
             return Ok(false);
+        }
+        if let Some(layer) = self.layer.filter(|_| self.manifest.entry(path).is_none()) {
+            match layer.standing(self.root, path, stat)? {
+                Standing::SetUps => return Ok(false),
+                Standing::Shared => return Ok(true),
+                Standing::Agents => {}
+            }
         }
         self.new_entries += 1;
         if self.new_entries > MAX_NEW_ENTRIES {

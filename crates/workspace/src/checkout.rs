@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use bstr::BStr;
+use bstr::{BStr, BString};
 use gix::ObjectId;
 use lockwork_core::{Code, Context, RepoPath, Result, RunId};
 use serde::{Deserialize, Serialize};
@@ -23,10 +23,11 @@ use crate::place::give;
 use crate::remove::remove;
 use crate::reset::Reset;
 use crate::root::{Root, ancestors, split};
+use crate::set_up::{Layer, SetUp};
 use crate::start::Start;
 
-const TREE: &str = "tree";
-const HOME: &str = "home";
+pub(crate) const TREE: &str = "tree";
+pub(crate) const HOME: &str = "home";
 const TMP: &str = "tmp";
 const INDEX: &str = "index";
 pub(crate) const CLAIM: &str = "claim";
@@ -80,6 +81,9 @@ pub struct Checkout {
     claim: Claim,
     occupant: Occupant,
     manifest: Manifest,
+    set_up: Option<SetUp>,
+    /// That of `set_up`, or in a dead run's checkout the one that it started with.
+    layer: Option<Layer>,
     /// As of the last capture.
     drift: Drift,
 }
@@ -103,19 +107,29 @@ impl Checkout {
             private: start.copies.iter().map(|copy| copy.path.clone()).collect(),
             secrets: start.secrets.clone(),
         };
-        let mut checkout = Self { folder, lock, mirror, claim, occupant, manifest, drift };
-        if checkout.manifest.folders.is_empty() || checkout.reuse().is_err() {
+        let set_up = start.set_up.clone();
+        let layer = set_up.as_ref().and_then(|it| Layer::load(&folder).filter(|l| l.is_of(it)));
+        // The tracked files' times belong to one set-up too.
+        let is_reusable = !manifest.folders.is_empty() && set_up.is_some() == layer.is_some();
+        let mut checkout =
+            Self { folder, lock, mirror, claim, occupant, manifest, set_up, layer, drift };
+        if !is_reusable || checkout.reuse().is_err() {
             checkout.write_afresh()?;
         }
         checkout.remove_private_folders()?;
-        checkout.make_folder(HOME)?;
+        if checkout.set_up.is_none() {
+            checkout.make_folder(HOME)?;
+        }
         checkout.make_folder(TMP)?;
         cache::note_use(&checkout.lock)?;
-        // Later, so that the mirror outlasts the checkout: it costs more to make again.
+        // Later, so that these outlast the checkout: they cost more to make again.
+        checkout.set_up.iter().try_for_each(|set_up| cache::note_use(&set_up.in_use))?;
         cache::note_use(&checkout.mirror.in_use)?;
         start.write(&Root::open(&checkout.tree())?, occupant.owner)?;
-        let Self { folder, mirror, .. } = &checkout;
-        git_dir::make(&checkout.tree().join(".git"), mirror, base, &folder.join(INDEX), &occupant)?;
+        let Self { folder, mirror, manifest, layer, .. } = &checkout;
+        let excluded = layer.as_ref().map(|layer| layer.tops(manifest)).unwrap_or_default();
+        let (git_dir, index) = (checkout.tree().join(".git"), folder.join(INDEX));
+        git_dir::make(&git_dir, mirror, base, &index, &excluded, &occupant)?;
         Ok(checkout)
     }
 
@@ -142,8 +156,12 @@ impl Checkout {
             Some(manifest) => manifest,
             None => Manifest::of_commit(&reader, claim.base)?,
         };
-        let drift = Drift::default();
-        Ok(Self { folder, lock, mirror, claim, occupant, manifest, drift })
+        let (set_up, layer, drift) = (None, Layer::load(&folder), Drift::default());
+        Ok(Self { folder, lock, mirror, claim, occupant, manifest, set_up, layer, drift })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn mirror(&self) -> &Mirror {
@@ -188,12 +206,24 @@ impl Checkout {
             capture(
                 &root,
                 &self.manifest,
+                self.layer.as_ref(),
                 &self.drift,
                 self.mirror.objects()?.reader(),
                 &self.claim,
             )
         };
         read().context(Code::WorkspaceFailed, "read the change")
+    }
+
+    /// The topmost untracked paths, and the tracked files that no longer hold what they did.
+    pub(crate) fn made_and_altered(&self) -> io::Result<(Vec<BString>, Vec<RepoPath>)> {
+        let root = Root::open(&self.tree())?;
+        let (tracked, made) = (compare(&root, &self.manifest)?.paths.into_iter())
+            .partition(|path| self.manifest.entry(path).is_some());
+        let (drift, reader) =
+            (Drift { paths: tracked, ..Drift::default() }, self.mirror.objects()?.reader());
+        let change = capture(&root, &self.manifest, None, &drift, reader, &self.claim)?;
+        Ok((made, change.paths().cloned().collect()))
     }
 
     /// Makes room on a full disk: removes what the run left that is no part of `change`, its last
@@ -235,13 +265,15 @@ impl Checkout {
         self.remove_private_folders().and_then(|()| self.reuse()).ok();
     }
 
-    fn reuse(&mut self) -> io::Result<()> {
+    pub(crate) fn reuse(&mut self) -> io::Result<()> {
         self.drift = compare(&Root::open(&self.tree())?, &self.manifest)?;
         self.reset()
     }
 
     fn write_afresh(&mut self) -> io::Result<()> {
         (self.manifest, self.drift) = Default::default();
+        Layer::forget(&self.folder)?;
+        self.layer = self.set_up.as_ref().map(Layer::new).transpose()?;
         remove(File::open(&self.folder)?, TREE.as_bytes())?;
         self.make_folder(TREE)?;
         self.reset()
@@ -249,11 +281,21 @@ impl Checkout {
 
     fn reset(&mut self) -> io::Result<()> {
         let (root, objects) = (Root::open(&self.tree())?, self.mirror.objects()?);
-        let reset = Reset { root: &root, objects: &objects, owner: self.occupant.owner };
-        let drift = std::mem::take(&mut self.drift);
+        let (owner, sources) = (self.occupant.owner, self.set_up.as_ref().map(SetUp::sources));
+        let reset = Reset { root: &root, objects: &objects, owner, sources };
+        if self.set_up.is_none() && self.layer.take().is_some() {
+            Layer::forget(&self.folder)?;
+        }
+        let mut drift = std::mem::take(&mut self.drift);
+        let is_layers = |path: &mut BString| {
+            self.manifest.entry(path).is_none() && self.layer.iter().any(|it| it.holds(path))
+        };
+        let spared: Vec<BString> = drift.paths.extract_if(.., is_layers).collect();
         reset.discard(&mut self.manifest, &drift)?;
         let tree = objects.reader().tree_of(self.claim.base)?;
-        let outdated = reset.fill(&mut self.manifest, tree)? || !self.manifest.is_from_this_boot();
+        let outdated =
+            reset.fill(&mut self.manifest, tree)? || !self.manifest.taken.is_from_this_boot();
+        spared.iter().for_each(|path| self.manifest.doubt(split(path).0));
 
         let index = self.folder.join(INDEX);
         if outdated {
@@ -262,17 +304,23 @@ impl Checkout {
         }
         if outdated || !drift.touched.is_empty() {
             self.manifest.save(&self.folder)?;
-            cache::note_size(&self.folder, self.manifest.disk_bytes())?;
+            let layer_bytes = self.layer.as_ref().map_or(0, Layer::disk_bytes);
+            cache::note_size(&self.folder, self.manifest.disk_bytes() + layer_bytes)?;
         }
         if !index.exists() {
             git_dir::write_index(&index, &self.manifest, tree.kind(), &self.occupant)?;
         }
-        Ok(())
+        match self.layer.as_mut().zip(self.set_up.as_ref()) {
+            Some((layer, set_up)) => layer.restore(set_up, &self.folder, &self.manifest, owner),
+            None => Ok(()),
+        }
     }
 
     fn remove_private_folders(&self) -> io::Result<()> {
         let folder = File::open(&self.folder)?;
-        remove(&folder, HOME.as_bytes())?;
+        if self.set_up.is_none() {
+            remove(&folder, HOME.as_bytes())?;
+        }
         remove(&folder, TMP.as_bytes())?;
         remove(Root::open(&self.tree())?.fd(), b".git")
     }

@@ -6,19 +6,10 @@ use std::io;
 use bstr::{BStr, BString};
 use rayon::prelude::*;
 
-use crate::manifest::{Entry, Folder, Manifest, Stamp};
+use crate::manifest::{Entry, Folder, Manifest};
 use crate::objects::blob_id;
 use crate::root::{Contents, Root, ancestors, join, names_in, stat_in};
-
-/// ext4, XFS, Btrfs, F2FS, ZFS and bcachefs, where every write changes `ctime`. On tmpfs, for one,
-/// a write through `mmap` changes no time at all.
-const FILE_SYSTEMS_WITH_TRUE_TIMES: [u32; 6] =
-    [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
-
-/// Elsewhere every file is read to find a change.
-pub fn has_true_times(file_system: &rustix::fs::StatFs) -> bool {
-    FILE_SYSTEMS_WITH_TRUE_TIMES.contains(&(file_system.f_type as u32))
-}
+use crate::stamp::{Proof, Stamp};
 
 /// How a checkout has moved away from its manifest.
 #[derive(Default)]
@@ -30,9 +21,7 @@ pub(crate) struct Drift {
 }
 
 pub(crate) fn compare(root: &Root, manifest: &Manifest) -> io::Result<Drift> {
-    let times_are_true =
-        has_true_times(&rustix::fs::fstatfs(root.fd())?) && manifest.is_from_this_boot();
-    let comparison = Comparison { root, manifest, times_are_true };
+    let comparison = Comparison { root, manifest, proof: manifest.taken.proof(root.fd())? };
     let folders: Vec<_> = manifest.folders.iter().collect();
     let mut drift = folders
         .into_par_iter()
@@ -55,7 +44,7 @@ pub(crate) fn compare(root: &Root, manifest: &Manifest) -> io::Result<Drift> {
 struct Comparison<'a> {
     root: &'a Root,
     manifest: &'a Manifest,
-    times_are_true: bool,
+    proof: Proof,
 }
 
 impl Comparison<'_> {
@@ -67,10 +56,10 @@ impl Comparison<'_> {
         let stamp = Stamp::from(&rustix::fs::fstat(&fd)?);
         let is_root = path.is_empty();
         // The root changes in every run, because `.git` is made anew.
-        if !is_root && (folder.stamp != Some(stamp) || self.manifest.is_as_new_as(stamp)) {
+        if !is_root && (folder.stamp != Some(stamp) || self.manifest.taken.is_as_new_as(stamp)) {
             drift.touched.push(path.to_owned());
         }
-        if folder.stamp != Some(stamp) || !self.proves_untouched(stamp) {
+        if !self.proof.is_untouched(folder.stamp, stamp) {
             for name in names_in(&fd)? {
                 let name = name?;
                 if folder.position(&name).is_none() && !(is_root && name == ".git") {
@@ -89,16 +78,12 @@ impl Comparison<'_> {
 
     fn is_untouched(&self, folder: &BStr, entry: &Entry, now: Option<Stamp>) -> io::Result<bool> {
         let Some(stamp) = now.filter(|_| now == entry.stamp) else { return Ok(false) };
-        if self.proves_untouched(stamp) {
+        if self.proof.is_untouched(entry.stamp, stamp) {
             return Ok(true);
         }
         Ok(match self.root.read(join(folder, &entry.name).as_ref(), stamp.size)? {
             Contents::Found(_, bytes) => blob_id(entry.id.kind(), &bytes)? == entry.id_on_disk(),
             Contents::Absent | Contents::TooLarge => false,
         })
-    }
-
-    fn proves_untouched(&self, equal_stamp: Stamp) -> bool {
-        self.times_are_true && !self.manifest.is_as_new_as(equal_stamp)
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::lchown;
 use std::path::Path;
 
+use bstr::BString;
 use gix::index::entry::stat::Time;
 use gix::index::entry::{Flags, Mode, Stat};
 use rustix::process::{getegid, geteuid};
@@ -12,10 +13,11 @@ use rustix::process::{getegid, geteuid};
 use crate::change::Kind;
 use crate::checkout::Occupant;
 use crate::commit::{AUTHOR_EMAIL, AUTHOR_NAME};
-use crate::manifest::{Manifest, NANOS_PER_SECOND, Stamp};
+use crate::manifest::Manifest;
 use crate::mirror::{Mirror, format_settings};
 use crate::origin::Base;
 use crate::root::join;
+use crate::stamp::{NANOS_PER_SECOND, Stamp};
 
 /// The branch of a run that starts from a detached `HEAD`.
 const UNNAMED_BRANCH: &str = "work";
@@ -26,6 +28,7 @@ pub(crate) fn make(
     mirror: &Mirror,
     base: &Base,
     index: &Path,
+    excluded: &[BString],
     occupant: &Occupant,
 ) -> io::Result<()> {
     let head = format!("refs/heads/{}", base.branch.as_deref().unwrap_or(UNNAMED_BRANCH));
@@ -42,12 +45,31 @@ pub(crate) fn make(
     fs::write(git_dir.join("config"), settings)?;
     fs::write(git_dir.join("HEAD"), format!("ref: {head}\n"))?;
     fs::write(git_dir.join(head), format!("{}\n", base.commit))?;
+    if !excluded.is_empty() {
+        fs::write(git_dir.join("info/exclude"), exclude_rules(excluded))?;
+    }
     fs::copy(index, git_dir.join("index"))?;
     let shallow = mirror.path().join("shallow");
     if shallow.exists() {
         fs::copy(shallow, git_dir.join("shallow"))?;
     }
     occupant.owner.map_or(Ok(()), |owner| give_all(git_dir, owner))
+}
+
+fn exclude_rules(paths: &[BString]) -> Vec<u8> {
+    let mut rules = Vec::new();
+    for path in paths {
+        rules.push(b'/');
+        for &byte in path.iter() {
+            match byte {
+                b'\n' | b'\r' => rules.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', byte]),
+                _ => rules.push(byte),
+            }
+        }
+        rules.push(b'\n');
+    }
+    rules
 }
 
 fn give_all(path: &Path, (user, group): (u32, u32)) -> io::Result<()> {

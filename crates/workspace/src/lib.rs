@@ -1,4 +1,4 @@
-//! Mirrors, pooled checkouts, and the capture of a change from one.
+//! Mirrors, pooled checkouts, the cache of set-up results, and the capture of a change from one.
 //!
 //! This crate knows nothing of agents. It trusts nothing in a workspace: it runs no program there
 //! and follows no link out of it.
@@ -11,6 +11,7 @@ mod checkout;
 mod commit;
 mod compare;
 mod diff;
+mod files;
 mod git;
 mod git_dir;
 mod manifest;
@@ -25,6 +26,8 @@ mod remove;
 mod reset;
 mod root;
 mod rules;
+mod set_up;
+mod stamp;
 mod start;
 mod swap;
 #[cfg(test)]
@@ -35,13 +38,15 @@ pub use apply::{Altered, Application, Lineage};
 pub use change::{Change, FileEdit, Kind, SideWork, Version};
 pub use checkout::{Checkout, Occupant};
 pub use commit::Commit;
-pub use compare::has_true_times;
 pub use diff::{Diff, FileDiff};
+pub use files::Files;
 pub use git::{Git, GitFailure};
 pub use gix::ObjectId;
 pub use mirror::Mirror;
 pub use origin::{Base, Login, Origin, check_branch_name};
 pub use patch::Binaries;
 pub use pool::Pool;
+pub use set_up::{Found, Installation, Outcome, Recipe, SetUp, Slot};
+pub use stamp::has_true_times;
 pub use start::{Copied, Start};
 pub use work_tree::{Uncommitted, WorkTree};

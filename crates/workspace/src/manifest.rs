@@ -2,28 +2,24 @@
 //! process of a sandbox lives.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use bstr::{BStr, BString};
 use gix::ObjectId;
-use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
 use crate::change::Kind;
 use crate::objects::{Reader, TreeEntry};
 use crate::root::{ancestors, join, split};
+use crate::stamp::{Stamp, Taken};
 
 /// Part of the file's name, so that a manifest of another layout is simply not found.
 const FILE_NAME: &str = "manifest-1";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(crate) struct Manifest {
-    /// Files may not have reached the disk before a restart, whatever their times say.
-    boot: String,
-    /// By the file system's own clock.
-    taken_at: i64,
+    pub taken: Taken,
     /// By path; the root's is empty.
     pub folders: BTreeMap<BString, Folder>,
 }
@@ -48,32 +44,6 @@ pub(crate) struct Entry {
     pub stamp: Option<Stamp>,
 }
 
-/// No process can set `ctime` back, so an equal stamp means an untouched file.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
-    pub inode: u64,
-    pub size: u64,
-    pub mode: u32,
-    pub ctime: i64,
-    pub mtime: i64,
-}
-
-pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
-
-impl From<&Stat> for Stamp {
-    fn from(stat: &Stat) -> Self {
-        let nanos =
-            |seconds: i64, nanos: i64| seconds.wrapping_mul(NANOS_PER_SECOND).wrapping_add(nanos);
-        Self {
-            inode: stat.st_ino,
-            size: stat.st_size as u64,
-            mode: stat.st_mode,
-            ctime: nanos(stat.st_ctime, stat.st_ctime_nsec as i64),
-            mtime: nanos(stat.st_mtime, stat.st_mtime_nsec as i64),
-        }
-    }
-}
-
 impl From<TreeEntry> for Entry {
     fn from(TreeEntry { name, kind, id }: TreeEntry) -> Self {
         Self { name, kind: kind.into(), id, converted: None, stamp: None }
@@ -96,6 +66,10 @@ impl Entry {
 }
 
 impl Folder {
+    pub fn unwritten(entries: Vec<TreeEntry>) -> Self {
+        Self { tree: None, stamp: None, entries: entries.into_iter().map(Entry::from).collect() }
+    }
+
     pub fn position(&self, name: &[u8]) -> Option<usize> {
         self.entries.binary_search_by(|entry| entry.name.as_slice().cmp(name)).ok()
     }
@@ -107,18 +81,12 @@ impl Folder {
 
 impl Manifest {
     pub fn load(folder: &Path) -> Option<Self> {
-        postcard::from_bytes(&fs::read(folder.join(FILE_NAME)).ok()?).ok()
+        Taken::load(&folder.join(FILE_NAME)).map(|(taken, folders)| Self { taken, folders })
     }
 
     pub fn save(&mut self, folder: &Path) -> io::Result<()> {
-        let (path, draft) = (folder.join(FILE_NAME), folder.join("manifest.new"));
-        let mut file = File::create(&draft)?;
-        self.boot = boot_id();
-        self.taken_at = Stamp::from(&rustix::fs::fstat(&file)?).ctime;
-        file.write_all(&postcard::to_stdvec(self).map_err(io::Error::other)?)?;
-        // Renaming over a file makes ext4 start writing at once, and a lost manifest is harmless.
-        fs::remove_file(&path).ok();
-        fs::rename(draft, path)
+        self.taken = Taken::save(&folder.join(FILE_NAME), &self.folders)?;
+        Ok(())
     }
 
     /// Stands in for a lost manifest: it vouches for no file, so capture reads them all.
@@ -126,9 +94,10 @@ impl Manifest {
         let mut manifest = Self::default();
         let mut pending = vec![(BString::default(), reader.tree_of(commit)?)];
         while let Some((path, tree)) = pending.pop() {
-            let entries: Vec<Entry> = reader.entries(tree)?.into_iter().map(Entry::from).collect();
-            pending.extend(entries.iter().filter_map(|e| Some((join(&path, &e.name), e.tree()?))));
-            manifest.folders.insert(path, Folder { tree: None, stamp: None, entries });
+            let folder = Folder::unwritten(reader.entries(tree)?);
+            let entries = folder.entries.iter();
+            pending.extend(entries.filter_map(|e| Some((join(&path, &e.name), e.tree()?))));
+            manifest.folders.insert(path, folder);
         }
         Ok(manifest)
     }
@@ -139,15 +108,6 @@ impl Manifest {
         let blocks =
             |entry: &Entry| entry.stamp.map_or(1, |stamp| stamp.size).next_multiple_of(4096);
         entries.map(|entry| blocks(entry) + 256).sum()
-    }
-
-    pub fn is_from_this_boot(&self) -> bool {
-        self.boot == boot_id()
-    }
-
-    /// A write within the same tick of the clock would have left `stamp` as it is.
-    pub fn is_as_new_as(&self, stamp: Stamp) -> bool {
-        stamp.ctime >= self.taken_at
     }
 
     pub fn entry(&self, path: &[u8]) -> Option<&Entry> {
@@ -177,6 +137,13 @@ impl Manifest {
         self.revisit(folder_path);
     }
 
+    /// Makes every comparison list the folder at `path`, which holds names that are not in here.
+    pub fn doubt(&mut self, path: &BStr) {
+        if let Some(folder) = self.folders.get_mut(path) {
+            folder.stamp = None;
+        }
+    }
+
     /// Makes the next reset look at the folder at `path`.
     pub fn revisit(&mut self, path: &BStr) {
         for path in ancestors(path).chain([path]) {
@@ -185,8 +152,4 @@ impl Manifest {
             }
         }
     }
-}
-
-fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use gix::ObjectId;
 use gix::hash::Kind as HashKind;
-use gix::objs::tree::EntryMode;
 use lockwork_core::{Code, Context, Result};
 use tempfile::TempDir;
 
@@ -76,18 +75,6 @@ impl Mirror {
         in_use.lock_shared()?;
         cache::note_use(&in_use)?;
         Ok(Self { path, name, hash, in_use: in_use.into() })
-    }
-
-    /// A file at the top of `commit`, if there is one of that name.
-    pub fn top_file(&self, commit: ObjectId, name: &str) -> Result<Option<Vec<u8>>> {
-        let read = || {
-            let reader = self.objects()?.reader();
-            let mut entries = reader.entries(reader.tree_of(commit)?)?.into_iter();
-            let found =
-                entries.find(|entry| entry.name == name && EntryMode::from(entry.kind).is_blob());
-            found.map(|entry| reader.blob(entry.id)).transpose()
-        };
-        read().context(Code::WorkspaceFailed, format!("read {name}"))
     }
 
     /// The same for every run on one repository.

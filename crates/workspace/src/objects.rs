@@ -81,6 +81,14 @@ impl Reader {
         Ok(entries)
     }
 
+    /// Those of the folder at `path` in `tree`, if there is one.
+    pub fn entries_at(&self, tree: ObjectId, path: &[u8]) -> Option<Vec<TreeEntry>> {
+        let mut names = path.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
+        names.try_fold(self.entries(tree).ok()?, |entries, name| {
+            self.entries(entries.iter().find(|entry| entry.name == name)?.id).ok()
+        })
+    }
+
     pub fn subjects(&self, from: ObjectId, count: usize) -> Vec<String> {
         let (mut subjects, mut next, mut buffer) = (Vec::new(), Some(from), Vec::new());
         while let Some(id) = next.filter(|_| subjects.len() < count) {

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 
 use bstr::BStr;
-use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
 
 use crate::change::Kind;
 use crate::root::{Root, ancestors, split};
+use crate::stamp::NANOS_PER_SECOND;
 
 pub(crate) fn create(folder: impl AsFd, name: &[u8], kind: Kind, bytes: &[u8]) -> io::Result<()> {
     if kind == Kind::Symlink {
@@ -25,6 +26,15 @@ pub(crate) fn give(folder: impl AsFd, name: &[u8], owner: Option<(u32, u32)>) ->
     let Some((user, group)) = owner else { return Ok(()) };
     let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
     Ok(fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+pub(crate) fn set_mtime(folder: impl AsFd, name: &[u8], nanos: i64) -> io::Result<()> {
+    let time = Timespec {
+        tv_sec: nanos.div_euclid(NANOS_PER_SECOND),
+        tv_nsec: nanos.rem_euclid(NANOS_PER_SECOND),
+    };
+    let times = Timestamps { last_access: time, last_modification: time };
+    Ok(fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
 /// Opens the folder that is to hold `path`, making it if need be.
@@ -52,6 +62,24 @@ pub(crate) fn prune_above(root: &Root, path: &BStr) -> io::Result<()> {
         let (above, name) = split(folder);
         let Some(above) = root.folder(above)? else { continue };
         fs::unlinkat(above, &**name, AtFlags::REMOVEDIR).ok();
+    }
+    Ok(())
+}
+
+/// A folder's mode, access lists and extended attributes would carry over to the next run.
+pub(crate) fn scrub(folder: impl AsFd, mode: u32) -> io::Result<()> {
+    if fs::fstat(&folder)?.st_mode & 0o7777 != mode {
+        fs::fchmod(&folder, Mode::from_raw_mode(mode))?;
+    }
+    let mut names = vec![0; fs::flistxattr(&folder, &mut [0_u8; 0]).unwrap_or(0)];
+    if names.is_empty() {
+        return Ok(());
+    }
+    let length = fs::flistxattr(&folder, &mut names[..])?;
+    for name in names[..length].split(|&byte| byte == 0) {
+        if name.starts_with(b"user.") || name.starts_with(b"system.posix_acl") {
+            fs::fremovexattr(&folder, name)?;
+        }
     }
     Ok(())
 }

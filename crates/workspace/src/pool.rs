@@ -21,12 +21,13 @@ pub(crate) const LOCK: &str = "lock";
 pub struct Pool {
     pub(crate) folder: PathBuf,
     pub(crate) mirrors: PathBuf,
+    pub(crate) set_ups: PathBuf,
     occupant: Occupant,
 }
 
 impl Pool {
-    pub fn new(folder: PathBuf, mirrors: PathBuf, occupant: Occupant) -> Self {
-        Self { folder, mirrors, occupant }
+    pub fn new(folder: PathBuf, mirrors: PathBuf, set_ups: PathBuf, occupant: Occupant) -> Self {
+        Self { folder, mirrors, set_ups, occupant }
     }
 
     /// A checkout that holds `base` and then `start`, claimed by `run`.
@@ -44,10 +45,19 @@ impl Pool {
 
     /// As [`acquire`](Self::acquire), for work whose files nobody wants back.
     pub fn borrow(&self, mirror: &Mirror, base: &Base, start: &Start) -> Result<Checkout> {
-        let checkout = self.lock_free(mirror).and_then(|(folder, lock)| {
-            Checkout::prepare(folder, lock, mirror.clone(), base, start, self.occupant)
-        });
-        checkout.context(Code::WorkspaceFailed, "check out the repository")
+        self.prepare(mirror, base, start).context(Code::WorkspaceFailed, "check out the repository")
+    }
+
+    pub(crate) fn prepare(
+        &self,
+        mirror: &Mirror,
+        base: &Base,
+        start: &Start,
+    ) -> io::Result<Checkout> {
+        // Changing a checkout's set-up costs far more than keeping another checkout.
+        let family = start.set_up.as_ref().map(|set_up| format!("{}-", set_up.family));
+        let (folder, lock) = self.lock_free(mirror, &family.unwrap_or_default())?;
+        Checkout::prepare(folder, lock, mirror.clone(), base, start, self.occupant)
     }
 
     /// The checkout of a run whose owner died, once the last process of its sandbox has too.
@@ -65,12 +75,12 @@ impl Pool {
         checkout.map(Some).context(Code::WorkspaceFailed, "open the checkout of a run that died")
     }
 
-    fn lock_free(&self, mirror: &Mirror) -> io::Result<(PathBuf, File)> {
+    fn lock_free(&self, mirror: &Mirror, prefix: &str) -> io::Result<(PathBuf, File)> {
         let repository = self.folder.join(mirror.name());
         let mut number = 0_u64;
         loop {
             number += 1;
-            let folder = repository.join(number.to_string());
+            let folder = repository.join(format!("{prefix}{number}"));
             fs::create_dir_all(&folder)?;
             let lock = lock_file(&folder)?;
             match lock.try_lock() {

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use bstr::{BStr, BString};
 use gix::ObjectId;
@@ -12,12 +12,14 @@ use rustix::fs::{self, Mode};
 
 use crate::change::Kind;
 use crate::compare::Drift;
-use crate::manifest::{Entry, Folder, Manifest, Stamp};
+use crate::manifest::{Entry, Folder, Manifest};
 use crate::objects::{Objects, Reader, blob_id};
-use crate::place::{create, give};
+use crate::place::{create, give, scrub, set_mtime};
 use crate::remove::remove;
 use crate::root::{FOLDER_MODE, Root, join, split, stat_in};
 use crate::rules::{ATTRIBUTES_FILE, Attributes, Converter};
+use crate::set_up::Sources;
+use crate::stamp::Stamp;
 
 /// Writes into a checkout in which no process of a sandbox lives.
 pub(crate) struct Reset<'a> {
@@ -25,6 +27,7 @@ pub(crate) struct Reset<'a> {
     pub objects: &'a Objects,
     /// The host user and group that get what is made, if not our own.
     pub owner: Option<(u32, u32)>,
+    pub sources: Option<Sources>,
 }
 
 /// A folder whose entries are being brought to `tree`.
@@ -38,10 +41,10 @@ struct Visit {
 impl Reset<'_> {
     /// Removes all that drifted, and notes in the manifest that it is missing.
     pub fn discard(&self, manifest: &mut Manifest, drift: &Drift) -> io::Result<()> {
-        scrub(self.root.fd())?;
+        scrub(self.root.fd(), FOLDER_MODE)?;
         for path in &drift.touched {
             if let Some(folder) = self.root.folder(path.as_ref())? {
-                scrub(folder)?;
+                scrub(folder, FOLDER_MODE)?;
             }
             manifest.revisit(path.as_ref());
         }
@@ -100,8 +103,8 @@ impl Reset<'_> {
     ) -> io::Result<(Folder, bool)> {
         let fd = self.open(visit.path.as_ref())?;
         let old = manifest.folders.remove(&visit.path).unwrap_or_default();
-        let entries = reader.entries(visit.tree)?.into_iter().map(Entry::from).collect();
-        let mut new = Folder { tree: Some(visit.tree), stamp: None, entries };
+        let mut new =
+            Folder { tree: Some(visit.tree), ..Folder::unwritten(reader.entries(visit.tree)?) };
         visit.rewrite |= attributes_file(&old).map(|e| e.id) != attributes_file(&new).map(|e| e.id);
 
         let mut removed_any = false;
@@ -141,9 +144,17 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn write_folder(&mut self, path: &BStr, folder: &mut Folder) -> io::Result<()> {
         let fd = self.reset.open(path)?;
+        let sources = self.reset.sources.filter(|_| folder.entries.iter().any(is_unwritten));
+        let then = sources.and_then(|sources| self.reader.entries_at(sources.tree, path));
+        let then = Folder::unwritten(then.unwrap_or_default());
         for entry in folder.entries.iter_mut().filter(|entry| is_unwritten(entry)) {
             self.write_entry(&fd, path, entry)?;
             give(&fd, &entry.name, self.reset.owner)?;
+            if let Some((sources, old)) = sources.zip(then.entry(&entry.name))
+                && old.id == entry.id
+            {
+                set_mtime(&fd, &entry.name, sources.mtime)?;
+            }
             entry.stamp = stat_in(&fd, &entry.name)?.as_ref().map(Stamp::from);
         }
         folder.stamp = Some(Stamp::from(&fs::fstat(&fd)?));
@@ -168,22 +179,4 @@ fn is_unwritten(entry: &Entry) -> bool {
 fn attributes_file(folder: &Folder) -> Option<&Entry> {
     let entry = folder.entry(ATTRIBUTES_FILE.as_bytes());
     entry.filter(|entry| matches!(entry.kind, Kind::File | Kind::Executable))
-}
-
-/// A folder's mode, access lists and extended attributes would carry over to the next run.
-fn scrub(folder: impl AsFd) -> io::Result<()> {
-    if fs::fstat(&folder)?.st_mode & 0o7777 != FOLDER_MODE {
-        fs::fchmod(&folder, Mode::from_raw_mode(FOLDER_MODE))?;
-    }
-    let mut names = vec![0; fs::flistxattr(&folder, &mut [0_u8; 0]).unwrap_or(0)];
-    if names.is_empty() {
-        return Ok(());
-    }
-    let length = fs::flistxattr(&folder, &mut names[..])?;
-    for name in names[..length].split(|&byte| byte == 0) {
-        if name.starts_with(b"user.") || name.starts_with(b"system.posix_acl") {
-            fs::fremovexattr(&folder, name)?;
-        }
-    }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The only way into a workspace. The kernel resolves each path beneath the root and refuses every
 //! link on the way, so what a running agent swaps can change only which of its own bytes are read.
 
+use std::ffi::CString;
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -55,32 +56,42 @@ impl Root {
         Ok(entry.map(fs::fstat).transpose()?)
     }
 
+    /// `None` for anything but an ordinary file.
+    pub fn file(&self, path: &BStr) -> io::Result<Option<File>> {
+        Ok(self.file_and_stat(path)?.map(|(file, _)| file))
+    }
+
+    /// The target, or `None` for anything but a link.
+    pub fn link(&self, path: &BStr) -> io::Result<Option<Vec<u8>>> {
+        let entry = self.open_beneath(path, OFlags::PATH | OFlags::NOFOLLOW)?;
+        let target = entry.and_then(|entry| fs::readlinkat(entry, "", Vec::new()).ok());
+        Ok(target.map(CString::into_bytes))
+    }
+
     /// A file's bytes or a link's target, read once.
     pub fn read(&self, path: &BStr, max_bytes: u64) -> io::Result<Contents> {
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
-        let Some(file) = self.open_beneath(path, flags)? else { return self.read_link(path) };
-        let stat = fs::fstat(&file)?;
-        if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
-            return Ok(Contents::Absent);
-        }
+        let Some((file, stat)) = self.file_and_stat(path)? else {
+            let found = |target| Contents::Found(Kind::Symlink, target);
+            return Ok(self.link(path)?.map_or(Contents::Absent, found));
+        };
         if stat.st_size as u64 > max_bytes {
             return Ok(Contents::TooLarge);
         }
         let mut bytes = Vec::with_capacity(stat.st_size as usize);
         // It may be growing.
-        if File::from(file).take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
+        if file.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
             return Ok(Contents::TooLarge);
         }
         let kind = if stat.st_mode & 0o100 == 0 { Kind::File } else { Kind::Executable };
         Ok(Contents::Found(kind, bytes))
     }
 
-    fn read_link(&self, path: &BStr) -> io::Result<Contents> {
-        let entry = self.open_beneath(path, OFlags::PATH | OFlags::NOFOLLOW)?;
-        Ok(match entry.map(|entry| fs::readlinkat(entry, "", Vec::new())) {
-            Some(Ok(target)) => Contents::Found(Kind::Symlink, target.into_bytes()),
-            _ => Contents::Absent,
-        })
+    fn file_and_stat(&self, path: &BStr) -> io::Result<Option<(File, Stat)>> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let Some(file) = self.open_beneath(path, flags)? else { return Ok(None) };
+        let stat = fs::fstat(&file)?;
+        let is_file = FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
+        Ok(is_file.then(|| (file.into(), stat)))
     }
 
     fn open_beneath(&self, path: &BStr, flags: OFlags) -> io::Result<Option<OwnedFd>> {

@@ -10,6 +10,7 @@ use crate::place::{create, folder_for, give, prune_above};
 use crate::remove::remove;
 use crate::root::{Root, split};
 use crate::rules::{ATTRIBUTES_FILE, Converter, Rules};
+use crate::set_up::SetUp;
 
 #[derive(Clone, Default)]
 pub struct Start {
@@ -18,6 +19,7 @@ pub struct Start {
     pub copies: Vec<Copied>,
     /// Values that must not leave in the change.
     pub secrets: Vec<String>,
+    pub set_up: Option<SetUp>,
 }
 
 /// An ignored file of the user's.

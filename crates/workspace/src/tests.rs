@@ -38,6 +38,7 @@ impl Bench {
         let pool = Pool::new(
             self.folder.path().join("pool"),
             mirrors,
+            self.folder.path().join("set-ups"),
             Occupant { owner: None, objects_path },
         );
         let checkout = pool.acquire(&mirror, &base, &Default::default(), RunId::random()).unwrap();

@@ -5,7 +5,8 @@ use lockwork_core::{
 };
 use lockwork_workspace::{Copied, Diff, Start};
 
-use super::turn::Worker;
+use super::equipment::Equipment;
+use super::turn::{Worker, surroundings};
 use super::{Execution, Ground, verify};
 use crate::blocking;
 use crate::keep::Earlier;
@@ -40,6 +41,9 @@ impl Execution<'_> {
             let (ground, id) = (self.ground().await?, self.run.id);
             let (pool, mirror, base) =
                 (self.engine.pool(), ground.mirror.clone(), ground.base.clone());
+            let equipment = self.equipment_of(&worker, &ground).await?;
+            worker.surroundings = surroundings(&ground, equipment, start.change.as_ref());
+            let start = Start { set_up: equipment.and_then(Equipment::set_up), ..start };
             let checkout = blocking(move || pool.acquire(&mirror, &base, &start, id)).await?;
             let worked = self.work(&mut worker, &task, &checkout, &ground).await;
             Ok((ground, checkout, worked))
@@ -144,7 +148,7 @@ impl Execution<'_> {
 
 fn rounds_for(worker: &Worker) -> Rounds {
     let all = Rounds { verify: MAX_VERIFY_ROUNDS, policy: MAX_POLICY_ROUNDS };
-    if worker.can_write() { all } else { Rounds::default() }
+    if worker.grant().can_write() { all } else { Rounds::default() }
 }
 
 fn spend(rounds: &mut u32) -> bool {

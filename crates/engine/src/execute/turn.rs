@@ -7,10 +7,11 @@ use lockwork_agent::{self as agent, Briefing, Caps, Grant, Native, Turn};
 use lockwork_core::{Account, Error, Result, RunEvent, StoppedReason};
 use lockwork_model::Model;
 use lockwork_sandbox::Sandbox;
-use lockwork_workspace::{Checkout, SideWork};
+use lockwork_workspace::{Change, Checkout, SideWork};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::equipment::Equipment;
 use super::{Execution, Ground};
 use crate::agents::{self, Agent};
 use crate::sandboxing;
@@ -24,6 +25,8 @@ pub(super) type Ending = Result<Option<StoppedReason>>;
 pub(super) struct Worker {
     agent: &'static Agent,
     pub context_window: u64,
+    /// For its briefing.
+    pub surroundings: String,
     /// Until the first turn starts the runtime with them.
     unstarted: Option<(Model, Caps)>,
     /// With the time at which its last turn must end.
@@ -31,8 +34,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn can_write(&self) -> bool {
-        Grant::from_tool_keys(self.agent.tool_keys).can_write()
+    pub fn grant(&self) -> Grant {
+        Grant::from_tool_keys(self.agent.tool_keys)
     }
 }
 
@@ -62,9 +65,19 @@ impl Execution<'_> {
         Ok(Worker {
             agent: agents::launchable(&spec.agent)?,
             context_window: model.info().context_window,
+            surroundings: String::new(),
             unstarted: Some((model, caps)),
             runtime: None,
         })
+    }
+
+    /// An agent with no shell has no use for dependencies or a network.
+    pub(super) async fn equipment_of<'a>(
+        &self,
+        worker: &Worker,
+        ground: &'a Ground,
+    ) -> Result<Option<&'a Equipment>> {
+        if worker.grant().has_shell() { self.equipment(ground).await.map(Some) } else { Ok(None) }
     }
 
     /// When this returns, every process that the agent started is dead.
@@ -75,7 +88,11 @@ impl Execution<'_> {
         checkout: &Checkout,
         ground: &Ground,
     ) -> Worked {
-        let (sandbox, _network) = match self.start_sandbox(checkout, ground).await {
+        let start = async {
+            let access = self.equipment_of(worker, ground).await?.map(Equipment::access);
+            self.start_sandbox(checkout, ground, access).await
+        };
+        let (sandbox, _network) = match start.await {
             Ok(started) => started,
             Err(error) => return error.into(),
         };
@@ -107,10 +124,9 @@ impl Execution<'_> {
                 recent_subjects: ground
                     .mirror
                     .recent_subjects(ground.base.commit, RECENT_SUBJECTS)?,
-                surroundings: surroundings(ground),
+                surroundings: worker.surroundings.clone(),
             };
-            let (grant, deadline) =
-                (Grant::from_tool_keys(worker.agent.tool_keys), Instant::now() + caps.wall_clock);
+            let (grant, deadline) = (worker.grant(), Instant::now() + caps.wall_clock);
             let runtime =
                 Native::start(model, sandbox.guest().clone(), grant, &briefing, caps, events);
             worker.runtime = Some((runtime.await?, deadline));
@@ -154,13 +170,17 @@ impl Execution<'_> {
     }
 }
 
-fn surroundings(ground: &Ground) -> String {
-    let commands = ground.config.verify.commands.iter().map(|command| format!("\n- {command}"));
-    match String::from_iter(commands) {
-        none if none.is_empty() => ground.network.description.clone(),
-        commands => format!(
-            "{}\n\nWhen you have finished, these run on your change in a fresh checkout:{commands}",
-            ground.network.description
-        ),
-    }
+/// What an agent that starts from `change` is told of its sandbox, and of the checks to come.
+pub(super) fn surroundings(
+    ground: &Ground,
+    equipment: Option<&Equipment>,
+    change: Option<&Change>,
+) -> String {
+    let commands = &ground.config.verify.commands;
+    let checks = (!commands.is_empty()).then(|| {
+        let list = commands.join("\n- ");
+        format!("When you have finished, these run on your change in a fresh checkout:\n- {list}")
+    });
+    let sandbox = equipment.map(|equipment| equipment.describe(change));
+    Vec::from_iter(sandbox.into_iter().chain(checks)).join("\n\n")
 }

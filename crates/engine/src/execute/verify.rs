@@ -1,23 +1,15 @@
 //! Runs the repository's own checks on exactly the captured change: in another checkout and a new
 //! sandbox, which nothing that the agent left aside can reach.
 
-use std::time::{Duration, Instant};
+use lockwork_core::{Code, Error, Result, RunResult, Verification};
+use lockwork_guest::Guest;
+use lockwork_workspace::{Change, Copied, Start};
 
-use lockwork_agent::readable;
-use lockwork_core::{Code, Error, Result, RunEvent, RunResult, Verification, Verified};
-use lockwork_guest::{Exec, Exit, Guest, Output};
-use lockwork_workspace::{Change, Checkout, Copied, Start};
-
+use super::script::Purpose;
+use super::set_up::Installed;
 use super::{Execution, Ground};
 use crate::blocking;
-use crate::log::masked;
 use crate::repo_config::Verify;
-
-const COMMAND_TIME: Duration = Duration::from_secs(30 * 60);
-/// Stops at a failing line, and sees a failure in a pipe where the image has bash.
-const STRICT_SHELL: &str =
-    r#"command -v bash >/dev/null && exec bash -eo pipefail -c "$1"; exec sh -ec "$1""#;
-const KEPT_OUTPUT_BYTES: usize = 12_000;
 
 impl Execution<'_> {
     /// `None` where there is nothing to run, or nothing whole to run it on.
@@ -31,11 +23,26 @@ impl Execution<'_> {
             return Ok(None);
         }
         change.check_complete()?;
-        let start =
-            Start { change: Some(change.clone()), copies: copies.to_vec(), secrets: Vec::new() };
+        let equipment = self.equipment(ground).await?;
+        let outdated = equipment.installed.as_ref().filter(|it| it.recipe.is_outdated_by(change));
+        let start = Start {
+            change: Some(change.clone()),
+            copies: copies.to_vec(),
+            secrets: Vec::new(),
+            // A repository's own script may not bear being run over its result.
+            set_up: equipment.set_up().filter(|_| outdated.is_none_or(|it| it.plan.detected)),
+        };
         let (pool, mirror, base) = (self.engine.pool(), ground.mirror.clone(), ground.base.clone());
         let checkout = blocking(move || pool.borrow(&mirror, &base, &start)).await?;
-        let verified = self.verify_in(&checkout, ground).await;
+        let verified = async {
+            let (sandbox, _network) =
+                self.start_sandbox(&checkout, ground, Some(equipment.access())).await?;
+            let checks = self.check(sandbox.guest(), outdated, &ground.config.verify);
+            let verified = self.cancel.run_until_cancelled(checks).await;
+            sandbox.stop().await;
+            verified.ok_or_else(Error::canceled)
+        };
+        let verified = verified.await;
         blocking(|| {
             checkout.give_back();
             verified.map(Some)
@@ -43,53 +50,29 @@ impl Execution<'_> {
         .await
     }
 
-    async fn verify_in(&self, checkout: &Checkout, ground: &Ground) -> Result<Verification> {
-        let (sandbox, _network) = self.start_sandbox(checkout, ground).await?;
-        let all = async {
-            let mut commands = Vec::new();
-            for command in &ground.config.verify.commands {
-                commands.push(self.run_check(sandbox.guest(), command).await);
-                if commands.last().is_some_and(|last| last.exit_code != Some(0)) {
-                    return Verification { passed: false, commands };
-                }
+    async fn check(
+        &self,
+        guest: &Guest,
+        outdated: Option<&Installed>,
+        verify: &Verify,
+    ) -> Verification {
+        if let Some(installed) = outdated {
+            let mut failures = self.run_set_up(guest, &installed.plan).await.into_iter();
+            let failed_before =
+                |command: &str| installed.failures().iter().any(|it| it.command == command);
+            if let Some(failure) = failures.find(|failure| !failed_before(&failure.command)) {
+                return Verification { passed: false, commands: vec![failure] };
             }
-            Verification { passed: true, commands }
-        };
-        let verified = self.cancel.run_until_cancelled(all).await;
-        sandbox.stop().await;
-        verified.ok_or_else(Error::canceled)
+        }
+        let mut commands = Vec::new();
+        for command in &verify.commands {
+            commands.push(self.run_command(guest, command, Purpose::Verify).await);
+            if commands.last().is_some_and(|last| !last.passed()) {
+                return Verification { passed: false, commands };
+            }
+        }
+        Verification { passed: true, commands }
     }
-
-    async fn run_check(&self, guest: &Guest, command: &str) -> Verified {
-        let (command, started) = (command.to_owned(), Instant::now());
-        self.log.events.emit(RunEvent::Verifying { command: command.clone() });
-        let argv = ["sh", "-c", STRICT_SHELL, "verify", &command].map(str::to_owned).into();
-        let exec = Exec { argv, timeout: COMMAND_TIME, keep_bytes: KEPT_OUTPUT_BYTES };
-        // A check that wrecks its sandbox has failed, which is not the end of the run.
-        let (exit_code, output) = match guest.exec(exec).await {
-            Ok(output @ Output { exit: Exit::Code(code), .. }) => (Some(code), text_of(&output)),
-            Ok(output) => (None, text_of(&output)),
-            Err(error) => (None, format!("[{}]", Error::from(error).message)),
-        };
-        self.log.events.emit(RunEvent::Verified {
-            command: command.clone(),
-            passed: exit_code == Some(0),
-            millis: started.elapsed().as_millis() as u64,
-        });
-        Verified { command, exit_code, output: masked(&self.masker, &output) }
-    }
-}
-
-fn text_of(output: &Output) -> String {
-    let mut parts = vec![readable(&output.head)];
-    if output.omitted_bytes() > 0 {
-        parts.push(format!("[{} bytes left out]", output.omitted_bytes()));
-    }
-    parts.push(readable(&output.tail));
-    parts.extend(output.exceeded.map(|limit| format!("[{limit}]")));
-    parts.extend((output.exit == Exit::TimedOut).then(|| "[stopped after 30 minutes]".to_owned()));
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
 }
 
 pub(super) fn require(verify: &Verify, result: &RunResult) -> Result<()> {

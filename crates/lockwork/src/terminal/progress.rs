@@ -12,6 +12,7 @@ use super::style::{self, BAD, BOLD, DIM, GOOD, MARK, WARN, paint};
 use super::{figures, print_lines, tell};
 
 const MAX_LINE_CHARS: usize = 160;
+const MAX_OUTPUT_LINES: usize = 20;
 const MAX_FINDINGS: usize = 20;
 
 pub struct Progress {
@@ -106,6 +107,20 @@ impl Progress {
                 let branch = one_line(base_branch.as_deref().unwrap_or("HEAD"));
                 line("base", &format!("{branch} at {base_sha:.10}"))
             }
+            RunEvent::SettingUp { command } => {
+                self.doing = one_line(&format!("set-up {command}"));
+                Vec::new()
+            }
+            RunEvent::SetUpEnded { command, passed, millis, output } => {
+                let shown =
+                    output.lines().skip(output.lines().count().saturating_sub(MAX_OUTPUT_LINES));
+                let shown = shown.map(|text| labelled("", &paint(DIM, &one_line(text))));
+                line("set-up", &ending(&command, passed, millis)).into_iter().chain(shown).collect()
+            }
+            RunEvent::SetUpCached { commands } => line(
+                "set-up",
+                &format!("{}: {}", one_line(&commands.join("; ")), paint(GOOD, "cached")),
+            ),
             RunEvent::Runtime { model, .. } => line("model", &one_line(&model.to_string())),
             RunEvent::Step { number } => {
                 (self.step, self.doing) = (number, "thinking".to_owned());
@@ -155,9 +170,7 @@ impl Progress {
                 Vec::new()
             }
             RunEvent::Verified { command, passed, millis } => {
-                let took = figures::duration(SignedDuration::from_millis(millis as i64));
-                let verdict = if passed { paint(GOOD, "passed") } else { paint(BAD, "failed") };
-                line("verify", &format!("{}: {verdict} in {took}", one_line(&command)))
+                line("verify", &ending(&command, passed, millis))
             }
             RunEvent::PushPolicy { violations } => {
                 check("push policy and secret scan", &violations)
@@ -206,6 +219,12 @@ pub(super) fn finding_lines(findings: &[Finding]) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn ending(command: &str, passed: bool, millis: u64) -> String {
+    let took = figures::duration(SignedDuration::from_millis(millis as i64));
+    let verdict = if passed { paint(GOOD, "passed") } else { paint(BAD, "failed") };
+    format!("{}: {verdict} in {took}", one_line(command))
 }
 
 fn check(name: &str, findings: &[Finding]) -> Vec<String> {

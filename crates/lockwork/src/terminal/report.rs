@@ -1,7 +1,9 @@
 //! How a run ended.
 
 use jiff::Timestamp;
-use lockwork_core::{GateOutcome, Result, Run, RunResult, StoppedReason, inert, inert_line};
+use lockwork_core::{
+    GateOutcome, Result, Run, RunResult, StoppedReason, Verified, inert, inert_line,
+};
 
 use super::progress::{finding_lines, labelled, queued};
 use super::style::{self, DIM, WARN, paint};
@@ -59,17 +61,13 @@ pub fn details(run: &Run) -> Result<()> {
                 result.base_sha.iter().map(|sha| base.clone().unwrap_or_default() + sha),
             ),
         );
+        for failure in result.setup.iter().flat_map(|setup| &setup.failures) {
+            add("set-up", command_lines(failure));
+        }
         add("answer", paragraph(&result.text).collect());
         add("change", file_lines(result));
         for check in result.verification.iter().flat_map(|verified| &verified.commands) {
-            let passed = check.exit_code == Some(0);
-            let verdict = format!(
-                "{}: {}",
-                inert_line(&check.command),
-                if passed { "passed" } else { "failed" }
-            );
-            let output = paragraph(&check.output).filter(|_| !passed);
-            add("verify", [verdict].into_iter().chain(output).collect());
+            add("verify", command_lines(check));
         }
         add(
             "denied",
@@ -124,6 +122,12 @@ fn ending_lines(run: &Run) -> Vec<String> {
         paint(WARN, &format!("The agent was stopped at its {cap} cap; {flag} raises it."))
     });
     [parts.join(" · ")].into_iter().chain(cap).chain(run.error.as_ref().map(error_text)).collect()
+}
+
+fn command_lines(ran: &Verified) -> Vec<String> {
+    let verdict = if ran.passed() { "passed" } else { "failed" };
+    let output = paragraph(&ran.output).filter(|_| !ran.passed());
+    [format!("{}: {verdict}", inert_line(&ran.command))].into_iter().chain(output).collect()
 }
 
 fn file_lines(result: &RunResult) -> Vec<String> {

@@ -18,6 +18,7 @@ mod models;
 mod network;
 mod publishing;
 mod repositories;
+mod set_up;
 mod terminal;
 mod tools;
 mod verification;
@@ -31,6 +32,13 @@ const BINARY: &str = env!("CARGO_BIN_EXE_lockwork");
 
 fn world(script: Script) -> World {
     World::new(BINARY, script)
+}
+
+/// With these settings, and `*.out` ignored.
+fn configured(settings: &str, script: Script) -> World {
+    let world = world(script);
+    world.origin().write(".lockwork.yml", settings).write(".gitignore", "*.out\n").commit("Add");
+    world
 }
 
 /// An agent that runs one command and is done, and a reviewer who finds nothing.

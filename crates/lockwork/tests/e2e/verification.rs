@@ -3,13 +3,7 @@
 use lockwork_testkit::{Fault, Purpose, Script, World};
 use serde_json::json;
 
-use crate::{doing, world};
-
-fn configured(settings: &str, script: Script) -> World {
-    let world = world(script);
-    world.origin().write(".lockwork.yml", settings).write(".gitignore", "*.out\n").commit("Add");
-    world
-}
+use crate::{configured, doing, world};
 
 /// What Lockwork told the agent between its turns.
 fn feedback(world: &World) -> Vec<String> {

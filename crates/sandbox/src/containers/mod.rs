@@ -20,6 +20,7 @@ pub use self::guest::{GUEST_PATH, be_guest};
 pub use self::sockets::Product;
 use self::sockets::Socket;
 pub use self::warden::{WARDEN_NAME, keep};
+use crate::backend::overlaid;
 use crate::plan::{self, Folders};
 use crate::supervisor::Supervisor;
 use crate::view::{FIXED_ENV, SYSTEM_PATH};
@@ -74,7 +75,11 @@ impl Backend for Containers {
         env.retain(|name, _| !DOWNLOAD_FOLDERS.contains(&name.as_str()));
         env.entry("PATH".into()).or_insert_with(|| SYSTEM_PATH.join(":"));
         env.extend(FIXED_ENV.map(|(name, value)| (name.into(), value.into())));
-        env.extend(spec.env);
-        warden.connect(started, env, spec.limits).await
+        warden.connect(started, overlaid(env, spec.env), spec.limits).await
+    }
+
+    async fn toolchains(&self, image: Option<&str>) -> Result<String> {
+        let daemon = daemon::Daemon::first_to_answer(&self.sockets.clone()?).await?;
+        Ok(daemon.image(image.map_or(DEFAULT_IMAGE, str::trim)).await?.id)
     }
 }

@@ -18,6 +18,8 @@ pub(crate) const USER_NAME: &str = "agent";
 pub(crate) const SYSTEM_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
+const LANGUAGES: [&str; 6] = ["cargo", "go", "java", "node", "python3", "ruby"];
+
 /// No program may wait for a person, or dress its output for one.
 pub(crate) const FIXED_ENV: [(&str, &str); 17] = [
     ("HOME", HOME),
@@ -83,6 +85,17 @@ impl HostView {
         inside.insert("PATH".into(), path.join(":"));
         inside.extend(FIXED_ENV.map(|(name, value)| (name.into(), value.into())));
         Ok(Self { placements: tree.into_placements(), env: inside, unshown_path })
+    }
+
+    /// It changes when a language is upgraded in place, or another version of one is chosen.
+    pub(crate) fn toolchains(&self) -> String {
+        let programs = LANGUAGES.map(|name| {
+            let path = search_path(&self.env)
+                .find_map(|it| Path::new(it).join(name).canonicalize().ok())?;
+            Some((path.metadata().ok()?.len(), path))
+        });
+        let choices = self.env.iter().filter(|(name, _)| toolchains::chooses_version(name));
+        format!("{programs:?} {:?}", Vec::from_iter(choices))
     }
 
     /// `None` if the variable names none.

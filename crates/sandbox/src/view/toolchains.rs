@@ -37,6 +37,10 @@ const VERSION_CHOICES: [&str; 3] = ["PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TO
 /// Passed on if the folder that they name shows.
 const LOCATIONS: [&str; 4] = ["CONDA_PREFIX", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV"];
 
+pub fn chooses_version(variable: &str) -> bool {
+    VERSION_CHOICES.contains(&variable) || LOCATIONS.contains(&variable)
+}
+
 /// Returns the variables that the toolchains need inside.
 pub fn show(tree: &mut Tree, env: &Env) -> Env {
     let mut finder = Finder { tree, env, home: folder_in(env, "HOME"), inside: Env::new() };

@@ -1,0 +1,127 @@
+//! What a run's sandboxes are given: dependencies, a network and an environment.
+
+use std::sync::Arc;
+
+use lockwork_core::{Error, Result};
+use lockwork_guest::{HOME, WORKSPACE};
+use lockwork_sandbox::{Backend, Env, Sandbox, Spec, USUAL_PATH};
+use lockwork_workspace::{Change, Checkout, SetUp};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::set_up::Installed;
+use super::{Execution, Ground};
+use crate::network::{Network, Phase};
+use crate::repo_config::RepoConfig;
+use crate::sandboxing;
+
+/// For whatever runs commands on a tree that an agent may have touched.
+pub(super) struct Equipment {
+    network: Network,
+    pub installed: Option<Installed>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Access<'a> {
+    pub network: &'a Network,
+    pub has_set_up: bool,
+}
+
+impl Equipment {
+    pub fn access(&self) -> Access<'_> {
+        Access { network: &self.network, has_set_up: self.installed.is_some() }
+    }
+
+    pub fn set_up(&self) -> Option<SetUp> {
+        self.installed.as_ref().map(|installed| installed.result.clone())
+    }
+
+    /// For an agent that starts from `change`.
+    pub fn describe(&self, change: Option<&Change>) -> String {
+        let Some(installed) = &self.installed else { return self.network.description.clone() };
+        let commands = installed.plan.commands.iter().map(|command| format!("\n- {command}"));
+        let mut parts = vec![format!(
+            "These ran before you, and what they made is in place and no part of your change:{}",
+            String::from_iter(commands)
+        )];
+        parts.extend(installed.failures().iter().map(|failure| {
+            let (command, output) = (&failure.command, &failure.output);
+            format!(
+                "`{command}` failed, so dependencies may be missing:\n<output>\n{output}\n</output>"
+            )
+        }));
+        if change.is_some_and(|change| installed.recipe.is_outdated_by(change)) {
+            parts
+                .push("The dependencies have been edited since, so install them again.".to_owned());
+        }
+        parts.push(self.network.description.clone());
+        parts.join("\n\n")
+    }
+}
+
+impl Execution<'_> {
+    /// Set-up runs when this is first asked for.
+    pub(super) async fn equipment<'a>(&self, ground: &'a Ground) -> Result<&'a Equipment> {
+        let equip = || async {
+            let installed = self.set_up(ground).await?;
+            let learned =
+                installed.iter().flat_map(|it| it.result.outcome().hosts.clone()).collect();
+            Ok(Equipment {
+                network: self.network(Phase::Agent { learned }, &ground.config)?,
+                installed,
+            })
+        };
+        ground.equipment.get_or_try_init(equip).await
+    }
+
+    pub(super) fn network(&self, phase: Phase, config: &RepoConfig) -> Result<Network> {
+        let (upstream, events) = (self.means.upstream.clone(), self.log.events.clone());
+        Network::new(phase, &self.run.spec, config, upstream, events, self.denied_hosts.clone())
+    }
+
+    pub(super) fn backend(&self) -> Result<Arc<dyn Backend>> {
+        let name = self.run.spec.sandbox.as_deref().map(str::parse).transpose();
+        Ok(self.means.sandboxes.get(name.map_err(Error::internal)?))
+    }
+
+    pub(super) fn image(&self, config: &RepoConfig) -> Option<String> {
+        self.run.spec.image.clone().or_else(|| config.image.clone())
+    }
+
+    /// Its network lasts until the handle is dropped. One that runs no commands needs no `access`.
+    pub(super) async fn start_sandbox(
+        &self,
+        checkout: &Checkout,
+        ground: &Ground,
+        access: Option<Access<'_>>,
+    ) -> Result<(Sandbox, Option<AbortOnDropHandle<()>>)> {
+        let sandbox = Spec {
+            limits: self.means.sandbox_limits,
+            env: access.map(|access| environment(&ground.config, access)).unwrap_or_default(),
+            image: self.image(&ground.config),
+            ..sandboxing::spec(checkout)?
+        };
+        let sandbox = self.backend()?.start(sandbox).await?;
+        let Some(Access { network, .. }) = access else { return Ok((sandbox, None)) };
+        match network.attach(sandbox.guest()).await {
+            Ok(network) => Ok((sandbox, Some(network))),
+            Err(error) => {
+                sandbox.stop().await;
+                Err(error)
+            }
+        }
+    }
+}
+
+fn environment(config: &RepoConfig, access: Access<'_>) -> Env {
+    let mut env = config.env.clone();
+    if access.has_set_up {
+        let installed = format!("{WORKSPACE}/.venv/bin:{HOME}/.local/bin:{USUAL_PATH}");
+        let path =
+            env.get("PATH").map_or(USUAL_PATH, String::as_str).replace(USUAL_PATH, &installed);
+        env.insert("PATH".to_owned(), path);
+        // The home and the workspace are two mounts, which no hard link can join.
+        env.entry("UV_LINK_MODE".to_owned()).or_insert_with(|| "copy".to_owned());
+    }
+    env.extend(access.network.variables());
+    env
+}

@@ -1,0 +1,81 @@
+//! Looking at a repository's files without a checkout.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+
+use gix::ObjectId;
+use gix::objs::tree::EntryMode;
+use lockwork_core::{Code, Context, Result};
+
+use crate::change::Kind;
+use crate::mirror::Mirror;
+use crate::objects::{Reader, TreeEntry};
+use crate::root::{Contents, Root, split};
+
+/// No file that describes a project is larger, apart from lock files.
+const MAX_BYTES: u64 = 20 << 20;
+
+/// A commit, or a folder of the user's. Links are not followed.
+pub struct Files(Source);
+
+enum Source {
+    Commit(Box<Reader>, ObjectId),
+    Folder(PathBuf),
+}
+
+impl Files {
+    pub fn of_commit(mirror: &Mirror, commit: ObjectId) -> Result<Self> {
+        let open = || -> io::Result<Self> {
+            let reader = mirror.objects()?.reader();
+            let tree = reader.tree_of(commit)?;
+            Ok(Self(Source::Commit(reader.into(), tree)))
+        };
+        open().context(Code::WorkspaceFailed, "read the base commit")
+    }
+
+    pub fn of_folder(path: PathBuf) -> Self {
+        Self(Source::Folder(path))
+    }
+
+    /// What `folder` holds, in order. The empty path is the top.
+    pub fn names(&self, folder: &str) -> Vec<String> {
+        match &self.0 {
+            Source::Commit(reader, tree) => {
+                let entries = reader.entries_at(*tree, folder.as_bytes()).into_iter().flatten();
+                entries.map(|entry| entry.name.to_string()).collect()
+            }
+            Source::Folder(path) => {
+                let entries = fs::read_dir(path.join(folder)).into_iter().flatten().flatten();
+                let mut names =
+                    Vec::from_iter(entries.map(|it| it.file_name().display().to_string()));
+                names.sort_unstable();
+                names
+            }
+        }
+    }
+
+    /// `None` where there is no ordinary file of a sensible size.
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let read = || match &self.0 {
+            Source::Commit(reader, tree) => {
+                let (folder, name) = split(path.as_bytes());
+                let is_meant =
+                    |entry: &TreeEntry| entry.name == name && EntryMode::from(entry.kind).is_blob();
+                match reader.entries_at(*tree, folder).into_iter().flatten().find(is_meant) {
+                    Some(entry) if reader.size(entry.id)? <= MAX_BYTES => {
+                        reader.blob(entry.id).map(Some)
+                    }
+                    _ => Ok(None),
+                }
+            }
+            Source::Folder(folder) => {
+                Ok(match Root::of_user(folder)?.read(path.into(), MAX_BYTES)? {
+                    Contents::Found(Kind::File | Kind::Executable, bytes) => Some(bytes),
+                    _ => None,
+                })
+            }
+        };
+        read().context(Code::WorkspaceFailed, format!("read {path}"))
+    }
+}
