@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
@@ -54,6 +55,13 @@ pub fn empty_folder(folder: &Path) -> Result<()> {
         _ => fs::create_dir_all(folder),
     }
     .with_context(|| format!("could not empty {}", folder.display()))
+}
+
+/// How long `work` took to succeed.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let started = Instant::now();
+    work()?;
+    Ok(started.elapsed())
 }
 
 /// Called before a timing, so that it does not pay for writing out what came before it.

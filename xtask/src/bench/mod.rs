@@ -19,7 +19,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result};
 use clap::{ValueEnum, value_parser};
 
-use self::docker::{Docker, Recipe};
+use self::docker::{Docker, Image, recipe};
 use self::generate::Size;
 use self::report::{Figure, Report, Row, Target};
 use self::sitting::Sitting;
@@ -61,6 +61,10 @@ enum Measure {
     Recipe,
     /// One `bash` step, early in a run and at step 200
     Step,
+    /// A warm run with `--sandbox docker`, and the recipe as its peer
+    DockerWarm,
+    /// One `bash` step with `--sandbox docker`
+    DockerStep,
     /// Peak memory
     Memory,
     /// The share of model input that is a cacheable prefix
@@ -80,6 +84,11 @@ impl Options {
         measures.iter().any(|&measure| self.wants(measure))
     }
 
+    fn needs_binary(&self) -> bool {
+        let needs = |measure: &&Measure| ![Measure::Recipe, Measure::Checks].contains(measure);
+        Measure::value_variants().iter().filter(needs).any(|&measure| self.wants(measure))
+    }
+
     fn subjects(&self, work: &Path) -> Result<Vec<Subject>> {
         if !self.repo.is_empty() {
             let given = self.repo.iter().enumerate();
@@ -93,27 +102,34 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    use Measure::{Cold, Memory, Prefix, Recipe, Step, Warm};
+    use Measure::{Checks, Cold, Commands, DockerStep, DockerWarm};
+    use Measure::{Memory, Prefix, Recipe, Step, Warm};
 
     let work = options.work.clone().map_or_else(default_work_folder, Ok)?;
     fs::create_dir_all(&work).with_context(|| format!("could not make {}", work.display()))?;
     let work = fs::canonicalize(work)?;
-    let binary = options
-        .wants_any(&[Warm, Cold, Step, Memory, Prefix, Measure::Commands])
-        .then(|| binary::find(options.binary.as_deref()))
-        .transpose()?;
+    let binary = options.needs_binary().then(|| binary::find(options.binary.as_deref()));
+    let binary = binary.transpose()?;
+    let needs_docker = options.wants_any(&[Recipe, DockerWarm, DockerStep]);
+    let image = needs_docker.then(|| Image::import(Docker::connect(&work)?)).transpose()?;
 
     let mut report = Report::default();
     report.note(machine()?);
-    if options.wants_any(&[Warm, Cold, Recipe, Memory, Measure::Commands]) {
-        whole_runs(options, binary.as_deref(), &work, &mut report)?;
+    if let Some(image) = &image {
+        report.note(format!("Containers ran on {}.", image.docker.describe()?));
+    }
+    if options.wants_any(&[Warm, Cold, Recipe, DockerWarm, Memory, Commands]) {
+        whole_runs(options, binary.as_deref(), image.as_ref(), &work, &mut report)?;
     }
     if let Some(binary) =
-        binary.filter(|_| options.wants_any(&[Step, Memory, Prefix, Measure::Commands]))
+        binary.filter(|_| options.wants_any(&[Step, DockerStep, Memory, Prefix, Commands]))
     {
         let sitting = Sitting::new(&binary, &Subject::generated(Size::Small, &work)?, &work)?;
         if options.wants(Step) {
             step::time(&sitting, &mut report)?;
+        }
+        if let Some(image) = image.as_ref().filter(|_| options.wants(DockerStep)) {
+            step::time_on_docker(&sitting, image, &mut report)?;
         }
         if options.wants(Memory) {
             step::weigh(&sitting, &mut report)?;
@@ -121,11 +137,11 @@ pub fn run(options: &Options) -> Result<()> {
         if options.wants(Prefix) {
             prefix::measure(&sitting, &mut report)?;
         }
-        if options.wants(Measure::Commands) {
+        if options.wants(Commands) {
             commands::list(&sitting, options.runs, &mut report)?;
         }
     }
-    if options.wants(Measure::Checks) {
+    if options.wants(Checks) {
         checks::time(options.runs, &mut report)?;
     }
     print!("{report}");
@@ -135,20 +151,18 @@ pub fn run(options: &Options) -> Result<()> {
 fn whole_runs(
     options: &Options,
     binary: Option<&Path>,
+    image: Option<&Image>,
     work: &Path,
     report: &mut Report,
 ) -> Result<()> {
-    let docker = options.wants(Measure::Recipe).then(|| Docker::connect(work)).transpose()?;
-    let recipe = docker.as_ref().map(Recipe::new).transpose()?;
-    if let Some(docker) = &docker {
-        report.note(format!("{} It ran on {}.", docker::NOTE, docker.describe()?));
-    }
-
     for subject in options.subjects(work)? {
         let name = &subject.name;
         let mut peer = None;
-        if let Some(recipe) = &recipe {
-            let figure = Figure::mean(&recipe.time(&subject.origin, options.slow_runs)?);
+        if let Some(image) =
+            image.filter(|_| options.wants_any(&[Measure::Recipe, Measure::DockerWarm]))
+        {
+            report.note(recipe::NOTE);
+            let figure = Figure::mean(&recipe::time(image, &subject.origin, options.slow_runs)?);
             let what = format!("The two-container recipe, mean of {}: {name}", options.slow_runs);
             report.add(Row { what, figure, peer: None, target: None });
             peer = Some(("the recipe", figure));
@@ -168,8 +182,17 @@ fn whole_runs(
                 what: format!("Warm run, mean of {}: {name}", options.runs),
                 figure: Figure::mean(&whole_run::warm(&sitting, options.runs)?),
                 peer,
-                target: Some(Target::Faster(subject.least_speedup())),
+                target: Some(Target::Faster(subject.by_size([20.0, 40.0, 60.0]))),
             });
+        }
+        if let Some(image) = image.filter(|_| options.wants(Measure::DockerWarm)) {
+            report.add(Row {
+                what: format!("Warm run on Docker, mean of {}: {name}", options.runs),
+                figure: Figure::mean(&whole_run::warm_on_docker(&sitting, image, options.runs)?),
+                peer,
+                target: Some(Target::Faster(subject.by_size([4.0, 15.0, 40.0]))),
+            });
+            report.note(whole_run::DOCKER_NOTE);
         }
         if options.wants(Measure::Commands) {
             report.add(commands::detach(&sitting, name, options.runs)?);
@@ -177,7 +200,7 @@ fn whole_runs(
         if options.wants(Measure::Memory) {
             whole_run::weigh(&sitting, name, report)?;
         }
-        if options.wants_any(&[Measure::Warm, Measure::Cold]) {
+        if options.wants_any(&[Measure::Warm, Measure::Cold, Measure::DockerWarm]) {
             report.note(whole_run::NOTE);
         }
     }

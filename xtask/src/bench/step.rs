@@ -7,15 +7,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use lockwork_testkit::{Script, ScriptedModel, Wire};
 
+use super::docker::{Container, Image, expecting_starts};
 use super::memory;
 use super::report::{Figure, Report, Row, Target};
 use super::sitting::Sitting;
-use crate::process::{Succeed, command};
+use crate::process::{Succeed, command, timed};
 
 const NOTE: &str = "A step runs `true <n>`. It is timed at the model server, from the end of one \
     reply to the end of the next request, and is the mean over steps 1 to 20, or 191 to 210, of \
     five runs. The bare command is spawned and waited for, between those runs.";
 
+const DOCKER_NOTE: &str = "On Docker a step is the mean of all 210 in five runs, in one container \
+    for each run. Its peer is the `docker` program, run 20 times after each of them, on a running \
+    container of the same image.";
+
+const EXECS: usize = 20;
 const STEPS: usize = 210;
 const EARLY: RangeInclusive<usize> = 1..=20;
 const LATE: RangeInclusive<usize> = 191..=STEPS;
@@ -43,6 +49,28 @@ pub fn time(sitting: &Sitting, report: &mut Report) -> Result<()> {
         target: Some(Target::Within(2.0)),
     });
     report.note(NOTE);
+    Ok(())
+}
+
+pub fn time_on_docker(sitting: &Sitting, image: &Image, report: &mut Report) -> Result<()> {
+    let (sitting, container) = (sitting.on_docker(image), Container::start(image, &[])?);
+    let (mut steps, mut execs) = (Vec::new(), Vec::new());
+    expecting_starts(image, &sitting.home, RUNS, || {
+        for _ in 0..RUNS {
+            steps.extend(long_run(&sitting, Succeed::succeed)?.1);
+            for _ in 0..EXECS {
+                execs.push(timed(|| container.exec(&["bash", "-c", "true"]))?);
+            }
+        }
+        Ok(())
+    })?;
+    report.add(Row {
+        what: "A `bash` step on Docker".into(),
+        figure: Figure::mean(&steps),
+        peer: Some(("`docker exec` of `bash -c true`", Figure::mean(&execs))),
+        target: Some(Target::Within(0.1)),
+    });
+    report.note(DOCKER_NOTE);
     Ok(())
 }
 

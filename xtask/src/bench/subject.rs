@@ -43,13 +43,12 @@ impl Subject {
         Ok(())
     }
 
-    /// How many times faster than the recipe a warm run must be: the target of the largest
-    /// generated size that this repository reaches, or of the smallest.
-    pub fn least_speedup(&self) -> f64 {
+    /// The target of the largest generated size that this repository reaches, or of the smallest.
+    pub fn by_size<T>(&self, [small, medium, large]: [T; 3]) -> T {
         match self.files {
-            50_000.. => 60.0,
-            3072.. => 40.0,
-            _ => 20.0,
+            50_000.. => large,
+            3072.. => medium,
+            _ => small,
         }
     }
 }

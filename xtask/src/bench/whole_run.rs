@@ -2,20 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use lockwork_testkit::{Purpose, Script, ScriptedModel, Wire};
 
+use super::docker::{Image, expecting_starts};
 use super::memory;
 use super::report::{Figure, Report, Row};
 use super::sitting::Sitting;
-use crate::process::{Succeed, flush_disks, git};
+use crate::process::{Succeed, flush_disks, git, timed};
 
 pub const NOTE: &str = "A run is `lockwork run --deliver branch` with default settings, from launch \
     to exit. An instant model writes one file, different each time, and reviews it; each branch is \
     checked afterwards. Warm runs follow a cold one back to back. A cold run has an empty \
     `LOCKWORK_HOME`; the page cache is warm for both sides.";
+
+pub const DOCKER_NOTE: &str = "On Docker a run has `--sandbox docker`, and the recipe's daemon and \
+    image. The daemon's events must show one container for each run. A container is removed after \
+    its run has exited, and so while the next is timed.";
 
 const FILE: &str = "lockwork-bench.txt";
 
@@ -29,6 +34,12 @@ pub fn warm(sitting: &Sitting, runs: u32) -> Result<Vec<Duration>> {
     }
     flush_disks();
     deliver(sitting, runs, time)
+}
+
+pub fn warm_on_docker(sitting: &Sitting, image: &Image, runs: u32) -> Result<Vec<Duration>> {
+    let sitting = sitting.on_docker(image);
+    cold(&sitting, 1)?;
+    expecting_starts(image, &sitting.home, runs as usize, || warm(&sitting, runs))
 }
 
 pub fn weigh(sitting: &Sitting, name: &str, report: &mut Report) -> Result<()> {
@@ -46,9 +57,7 @@ pub fn weigh(sitting: &Sitting, name: &str, report: &mut Report) -> Result<()> {
 }
 
 fn time(run: &mut Command) -> Result<Duration> {
-    let started = Instant::now();
-    run.succeed()?;
-    Ok(started.elapsed())
+    timed(|| run.succeed())
 }
 
 /// Hands `runs` runs to `measure` in turn, then checks that each was reviewed and delivered.

@@ -11,7 +11,7 @@ use lockwork_testkit::DockerDaemon;
 use crate::process::{Succeed, command};
 
 pub struct Docker {
-    host: OsString,
+    pub host: OsString,
     _private: Option<DockerDaemon>,
 }
 
@@ -25,8 +25,8 @@ impl Docker {
             return Ok(docker);
         }
         let private = DockerDaemon::start(work).context(
-            "the two-container recipe needs Docker: set DOCKER_HOST to a running daemon, or run as \
-             root with dockerd on the PATH, or leave it out with --only",
+            "some measures need Docker: set DOCKER_HOST to a running daemon, or run as root with \
+             dockerd on the PATH, or leave them out with --only",
         )?;
         Ok(Self { host: private.host().into(), _private: Some(private) })
     }

@@ -1,8 +1,12 @@
-//! The peer: a gated run made of two containers and two clones, on a real Docker daemon.
+//! A real Docker daemon, and the peer on it: a gated run made of two containers and two clones.
 
+mod container;
 mod daemon;
 mod image;
-mod recipe;
+pub mod recipe;
+mod starts;
 
+pub use container::Container;
 pub use daemon::Docker;
-pub use recipe::{NOTE, Recipe};
+pub use image::Image;
+pub use starts::expecting_starts;
