@@ -44,7 +44,7 @@ pub static DECLARATIONS: &[Declaration] = &[
     key!("machine.maxRunning", Number, "how many runs work at once; the others queue",
         |config, given| config.max_running = Some(given.count(1..=10_000)?))
         .defaults_to(|| Config::default().max_running().to_string()),
-    key!("storage.cacheSize", Text, "the size that mirrors and checkouts stay under",
+    key!("storage.cacheSize", Text, "the size that mirrors, set-ups and checkouts stay under",
         |config, given| config.cache_bytes = given.size()?)
         .defaults_to(|| size_text(Config::default().cache_bytes)),
     key!("storage.keepChanges", Text, "how long an undelivered change is kept",
