@@ -5,23 +5,35 @@ use std::net::{IpAddr, UdpSocket};
 
 use crate::address::Zone;
 use crate::denial::Reason;
-use crate::rules::{Mode, Rules};
+use crate::registry::Registries;
+use crate::rules::{Mode, Rules, SetUp};
 use crate::target::{Host, Target};
 
 /// Endings of names that mean something different on each network.
 const LOCAL_DOMAINS: [&str; 6] = ["localhost", "localdomain", "local", "internal", "lan", "arpa"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Full,
+    ReadOnly,
+}
 
 /// A target that the rules allow. Nothing else can be dialled.
 #[derive(Debug)]
 pub struct Admitted {
     target: Target,
     addresses: io::Result<Vec<IpAddr>>,
+    access: Access,
     is_operators: bool,
 }
 
 impl Admitted {
     pub fn target(&self) -> &Target {
         &self.target
+    }
+
+    pub fn access(&self) -> Access {
+        self.access
     }
 
     /// The host's proxy resolves names on a network of its own, so one whose addresses could not be
@@ -43,11 +55,13 @@ impl Admitted {
 
 pub async fn admit<Lookup: Future<Output = io::Result<Vec<IpAddr>>>>(
     rules: &Rules,
+    registries: &Registries,
     target: &Target,
     resolve: impl FnOnce(String) -> Lookup,
 ) -> Result<Admitted, Reason> {
     // First, since a lookup alone carries data out, to whoever serves the name.
-    let reach = reach(rules, target)?;
+    let is_registry = registries.targets().any(|registry| registry == target);
+    let reach = Reach::of(rules, target, is_registry)?;
     let addresses = match &target.host {
         Host::Address(address) => Ok(vec![*address]),
         Host::Name(name) => resolve(name.clone()).await,
@@ -58,28 +72,54 @@ pub async fn admit<Lookup: Future<Output = io::Result<Vec<IpAddr>>>>(
         (Err(_), Host::Name(name)) if is_local(name) => Some(Zone::Private),
         (Err(_), _) => None,
     };
-    match zone.filter(|&zone| zone > reach) {
-        Some(Zone::Guarded) => Err(Reason::GuardedAddress),
-        Some(_) => Err(Reason::PrivateAddress),
-        None => {
-            let is_operators = rules.operator.iter().any(|rule| rule.covers(target));
-            Ok(Admitted { target: target.clone(), addresses, is_operators })
-        }
-    }
+    let is_covered = rules.operator.iter().any(|rule| rule.covers(target));
+    let reads_as_registry = is_registry && reach.reading.is_some();
+    let access = match zone {
+        Some(zone) => reach.access_in(zone)?,
+        // It may be private, where only the operator allows uploads.
+        None if reads_as_registry && !is_covered => Access::ReadOnly,
+        None => reach.access_in(Zone::Public)?,
+    };
+    let is_operators = is_covered || reads_as_registry;
+    Ok(Admitted { target: target.clone(), addresses, access, is_operators })
 }
 
-/// The furthest zone that the rules let this target lie in.
-fn reach(rules: &Rules, target: &Target) -> Result<Zone, Reason> {
-    let is_listed = || rules.operator.iter().chain(&rules.repository).any(|it| it.covers(target));
-    match rules.mode {
-        Mode::None => Err(Reason::NoNetwork),
-        _ if rules.operator.iter().any(|rule| rule.names(target)) => Ok(match target.host {
-            Host::Address(_) => Zone::Guarded,
-            Host::Name(_) => Zone::Private,
-        }),
-        Mode::Open => Ok(Zone::Public),
-        Mode::Restricted if is_listed() => Ok(Zone::Public),
-        Mode::Restricted => Err(Reason::NotListed),
+/// The furthest zones that the rules let a target lie in.
+struct Reach {
+    everything: Option<Zone>,
+    reading: Option<Zone>,
+}
+
+impl Reach {
+    fn of(rules: &Rules, target: &Target, is_registry: bool) -> Result<Self, Reason> {
+        let is_set_up = rules.set_up == SetUp::Running;
+        let everything = match rules.mode {
+            Mode::None => return Err(Reason::NoNetwork),
+            _ if rules.operator.iter().any(|rule| rule.names(target)) => Some(match target.host {
+                Host::Address(_) => Zone::Guarded,
+                Host::Name(_) => Zone::Private,
+            }),
+            Mode::Open => Some(Zone::Public),
+            Mode::Restricted => {
+                let is_allowed = rules.allowed().any(|rule| rule.covers(target));
+                (is_allowed || is_set_up && !is_registry).then_some(Zone::Public)
+            }
+        };
+        let is_readable = match &rules.set_up {
+            SetUp::Running => true,
+            SetUp::Reached(hosts) => hosts.iter().any(|host| host.covers(target)),
+        };
+        let reading = is_readable.then_some(if is_registry { Zone::Private } else { Zone::Public });
+        everything.or(reading).map(|_| Self { everything, reading }).ok_or(Reason::NotListed)
+    }
+
+    fn access_in(&self, zone: Zone) -> Result<Access, Reason> {
+        match zone {
+            _ if self.everything >= Some(zone) => Ok(Access::Full),
+            _ if self.reading >= Some(zone) => Ok(Access::ReadOnly),
+            Zone::Guarded => Err(Reason::GuardedAddress),
+            Zone::Public | Zone::Private => Err(Reason::PrivateAddress),
+        }
     }
 }
 

@@ -32,6 +32,10 @@ pub enum Reason {
     NoTlsName,
     #[error("it was named in a request to {0}")]
     OtherHost(Target),
+    #[error("it is read-only, and this request is an upload")]
+    Upload,
+    #[error("this git fetch sends so much that it counts as an upload")]
+    LargeFetch,
 }
 
 pub struct Denials {

@@ -16,8 +16,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::decision::Admitted;
+use crate::proxy::Proxy;
 use crate::target::{Host, Target};
-use crate::upstream::Proxy;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long one address is tried alone, so that a dead IPv6 route costs little.

@@ -1,24 +1,23 @@
-//! Passing plain HTTP requests on.
+//! Passing HTTP requests on.
 
 use std::io;
 
-use http_body_util::{Either, Full};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper::header::{
-    CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, HOST, HeaderMap, HeaderValue,
-    PROXY_AUTHORIZATION, TRANSFER_ENCODING,
+    CONNECTION, CONTENT_LENGTH, HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION,
+    TRANSFER_ENCODING,
 };
-use hyper::http::uri::Scheme;
-use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::denial::Reason;
+use crate::decision::Access;
 use crate::dial::Stream;
-use crate::reply::{Refusal, Reply};
-use crate::target::{HTTP_PORT, Target};
-use crate::upstream::Proxy;
+use crate::proxy::Proxy;
+use crate::reply::{self, Reply};
+use crate::target::Site;
 
 const HOP_HEADERS: [&str; 8] = [
     "connection",
@@ -31,46 +30,26 @@ const HOP_HEADERS: [&str; 8] = [
     "upgrade",
 ];
 
-/// Where a request goes. Its URL, its `Host` and the tunnel that it came through must agree.
-pub fn target_of(request: &Request<Incoming>, tunnel: Option<&Target>) -> Result<Target, Refusal> {
-    // A proxy answers TRACE with the request that it got, password and all.
-    if matches!(*request.method(), Method::TRACE | Method::CONNECT) {
-        return Err(Refusal::Malformed("its method is not supported here"));
-    }
-    let uri = request.uri();
-    let in_url = match uri.authority() {
-        Some(_) if uri.scheme() != Some(&Scheme::HTTP) => {
-            return Err(Refusal::Malformed("any URL but an http:// one needs CONNECT"));
-        }
-        Some(authority) => Some(parse_target(authority.as_str(), HTTP_PORT)?),
-        None => None,
-    };
-    let target = tunnel.or(in_url.as_ref()).cloned();
-    let target = target.ok_or(Refusal::Malformed("a request to a proxy needs a whole URL"))?;
-    let in_headers = (request.headers().get_all(HOST).iter())
-        .map(|value| parse_target(value.to_str().unwrap_or_default(), target.port))
-        .collect::<Result<Vec<_>, _>>()?;
-    match in_url.into_iter().chain(in_headers).find(|named| *named != target) {
-        Some(other) => Err(Refusal::Denied(other, Reason::OtherHost(target))),
-        None => Ok(target),
-    }
-}
+type OutgoingBody = Either<Incoming, Full<Bytes>>;
+pub type Outgoing = Request<OutgoingBody>;
 
-pub fn parse_target(authority: &str, default_port: u16) -> Result<Target, Refusal> {
-    Target::parse(authority, default_port).ok_or(Refusal::Malformed("its host is not valid"))
-}
-
-/// A connection that takes requests for one target.
+/// A connection that takes requests for one site.
 pub struct Origin {
-    target: Target,
+    site: Site,
+    access: Access,
     /// Set if the other end is the host's proxy.
     proxy: Option<Proxy>,
-    sender: SendRequest<Incoming>,
+    sender: SendRequest<OutgoingBody>,
     _driver: AbortOnDropHandle<hyper::Result<()>>,
 }
 
 impl Origin {
-    pub async fn over(stream: Stream, target: Target, proxy: Option<Proxy>) -> io::Result<Self> {
+    pub async fn over(
+        stream: Stream,
+        site: Site,
+        access: Access,
+        proxy: Option<Proxy>,
+    ) -> io::Result<Self> {
         let (sender, connection) = Builder::new()
             .preserve_header_case(true)
             .title_case_headers(true)
@@ -78,39 +57,40 @@ impl Origin {
             .await
             .map_err(io::Error::other)?;
         let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
-        Ok(Self { target, proxy, sender, _driver })
+        Ok(Self { site, access, proxy, sender, _driver })
     }
 
-    pub async fn is_ready_for(&mut self, target: &Target) -> bool {
-        self.target == *target && self.sender.ready().await.is_ok()
+    /// What the rules allow at the address that this connection went to.
+    pub fn access(&self) -> Access {
+        self.access
     }
 
-    pub async fn send(&mut self, mut request: Request<Incoming>) -> io::Result<Reply> {
+    pub async fn is_ready_for(&mut self, site: &Site) -> bool {
+        self.site == *site && self.sender.ready().await.is_ok()
+    }
+
+    pub async fn send(&mut self, mut request: Outgoing) -> io::Result<Reply> {
         self.address(&mut request).map_err(io::Error::other)?;
         let response = self.sender.send_request(request).await.map_err(io::Error::other)?;
         let (mut head, body) = response.into_parts();
         head.version = Version::HTTP_11;
         remove_hop_headers(&mut head.headers);
         let is_error = head.status.is_client_error() || head.status.is_server_error();
-        let body = match &self.proxy {
+        match &self.proxy {
             Some(proxy) if head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
-                return Err(proxy.wrong_password());
+                Err(proxy.wrong_password())
             }
             // A proxy's error page may quote the request, password and all.
             Some(Proxy { authorization: Some(_), .. }) if is_error => {
-                for name in [CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING] {
-                    head.headers.remove(name);
-                }
-                Either::Right(Full::default())
+                Ok(reply::with_text(head, ""))
             }
-            _ => Either::Left(body),
-        };
-        Ok(Response::from_parts(head, body))
+            _ => Ok(Response::from_parts(head, body.map_err(io::Error::other).boxed())),
+        }
     }
 
     /// Spells the target as it was checked, so that no later reader can take it for another.
-    fn address(&self, request: &mut Request<Incoming>) -> hyper::http::Result<()> {
-        let (authority, uri) = (self.target.http_authority(), request.uri());
+    fn address(&self, request: &mut Outgoing) -> hyper::http::Result<()> {
+        let (authority, uri) = (self.site.authority(), request.uri());
         let front =
             if self.proxy.is_some() { format!("http://{authority}") } else { String::new() };
         let path = uri.path().strip_prefix('/').unwrap_or_default();

@@ -1,12 +1,13 @@
 //! The start of a TLS connection, which names the site that it is for.
 
 use std::io;
+use std::net::Ipv4Addr;
 
 use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::denial::Reason;
-use crate::target::{Host, Target};
+use crate::target::{Host, Names, Target};
 
 /// The first byte of every TLS connection.
 pub const HANDSHAKE_RECORD: u8 = 22;
@@ -38,16 +39,20 @@ impl Hello {
         }
     }
 
-    /// One address may serve many sites, and the name in the hello chooses among them.
-    pub fn check(&self, target: &Target) -> Result<(), (Target, Reason)> {
-        match (&self.name, &target.host) {
-            (None, Host::Address(_)) => Ok(()),
-            (None, Host::Name(_)) => Err((target.clone(), Reason::NoTlsName)),
-            (Some(name), host) if name == host => Ok(()),
-            (Some(name), _) => Err((
-                Target { host: name.clone(), port: target.port },
-                Reason::OtherTlsName(target.clone()),
-            )),
+    /// The host that the client asks for. One address may serve many sites, and the name in the
+    /// hello chooses among them.
+    pub fn check(&self, target: &Target, names: Names) -> Result<Host, (Target, Reason)> {
+        // A client that was given an address sends no name.
+        let host = match (&self.name, names, &target.host) {
+            (Some(name), ..) => name.clone(),
+            (None, Names::AnyLocalhost, _) => Host::Address(Ipv4Addr::LOCALHOST.into()),
+            (None, Names::Exact, Host::Address(address)) => Host::Address(*address),
+            (None, Names::Exact, Host::Name(_)) => return Err((target.clone(), Reason::NoTlsName)),
+        };
+        let named = Target { host, port: target.port };
+        match names.agree(&named, target) {
+            true => Ok(named.host),
+            false => Err((named, Reason::OtherTlsName(target.clone()))),
         }
     }
 }

@@ -4,6 +4,8 @@
 //! hostile, and knows neither how connections reach it nor what a run is.
 
 mod address;
+mod authority;
+mod conversation;
 mod decision;
 mod denial;
 mod dial;
@@ -11,15 +13,21 @@ mod egress;
 mod forward;
 mod hello;
 mod idle;
+mod proxy;
+mod read;
+mod registry;
 mod reply;
 mod resolver;
 mod rules;
+mod screen;
+mod settings;
 mod target;
+mod tunnel;
 mod upstream;
 mod variables;
 
 pub use denial::Denial;
-pub use egress::Egress;
-pub use rules::{HostRule, InvalidHostRule, Mode, Rules};
+pub use egress::{Egress, Entrance, Files};
+pub use rules::{HostRule, InvalidHostRule, Mode, Rules, SetUp};
 pub use upstream::Upstream;
-pub use variables::{PORT, variables};
+pub use variables::CA_BUNDLE;

@@ -1,17 +1,23 @@
 //! What the broker itself says to a sandbox.
 
 use std::fmt::Display;
+use std::io;
 
-use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
 use hyper::ext::ReasonPhrase;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, TRANSFER_ENCODING,
+};
+use hyper::http::response::Parts;
 use hyper::{Response, StatusCode};
 
 use crate::denial::Reason;
 use crate::target::Target;
 
-pub type Reply = Response<Either<Incoming, Full<Bytes>>>;
+pub type ReplyBody = BoxBody<Bytes, io::Error>;
+pub type Reply = Response<ReplyBody>;
 
 /// Why a request was not passed on.
 #[derive(Debug)]
@@ -48,20 +54,30 @@ fn advice(target: &Target, reason: &Reason) -> String {
             return "A request must name the host that it is sent to.".to_owned();
         }
         Reason::NoNetwork => "by changing network.mode".to_owned(),
-        Reason::NotListed | Reason::PrivateAddress => format!("with --allow-host {target}"),
+        Reason::NotListed | Reason::PrivateAddress | Reason::Upload | Reason::LargeFetch => {
+            format!("with --allow-host {target}")
+        }
         Reason::GuardedAddress => "with --allow-host and that address".to_owned(),
     };
     format!("Only the user can allow it, {means}. Do without it, or say that you need it.")
 }
 
 pub fn tunnel_opened() -> Reply {
-    Response::new(Either::Right(Full::default()))
+    Response::new(ReplyBody::default())
+}
+
+/// A reply with this head, and `text` instead of any body that the head tells of.
+pub fn with_text(mut head: Parts, text: impl Into<Bytes>) -> Reply {
+    for name in [CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING] {
+        head.headers.remove(name);
+    }
+    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    Response::from_parts(head, Full::new(text.into()).map_err(|never| match never {}).boxed())
 }
 
 fn own(status: StatusCode, text: String) -> Reply {
-    let mut reply = Response::new(Either::Right(Full::from(format!("{text}\n"))));
+    let mut reply = with_text(Response::new(()).into_parts().0, format!("{text}\n"));
     *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     // Of a refused CONNECT, programs show the status line at most.
     if let Ok(phrase) = ReasonPhrase::try_from(text) {
         reply.extensions_mut().insert(phrase);

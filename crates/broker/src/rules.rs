@@ -6,16 +6,54 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::target::{Host, Target, split_port};
+use crate::target::{HTTPS_PORT, Host, Target, split_port};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
     pub mode: Mode,
-    /// These alone may reach a private address, and only by naming its host exactly.
+    /// These alone open a private address, and only by naming its host exactly.
     pub operator: Vec<HostRule>,
     pub repository: Vec<HostRule>,
-    /// The hosts that set-up reached.
-    pub learned: Vec<HostRule>,
+    pub set_up: SetUp,
+}
+
+/// Set-up, on the base branch, decides which hosts an agent can read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SetUp {
+    /// It may reach any public host, and read the registries in the operator's settings.
+    Running,
+    Reached(Vec<HostRule>),
+}
+
+impl Default for SetUp {
+    fn default() -> Self {
+        Self::Reached(Vec::new())
+    }
+}
+
+impl Rules {
+    /// Whether nothing at all can be reached.
+    pub fn is_closed(&self) -> bool {
+        match self.mode {
+            Mode::None => true,
+            Mode::Open => false,
+            Mode::Restricted => self.allowed().next().is_none() && self.set_up == SetUp::default(),
+        }
+    }
+
+    /// The rules that allow uploads too.
+    pub fn allowed(&self) -> impl Iterator<Item = &HostRule> {
+        self.operator.iter().chain(&self.repository)
+    }
+
+    /// The hosts that set-up reached and no rule allows.
+    pub fn read_only(&self) -> impl Iterator<Item = &HostRule> {
+        let reached = match &self.set_up {
+            SetUp::Running => &[][..],
+            SetUp::Reached(hosts) => hosts,
+        };
+        reached.iter().filter(|host| !self.allowed().any(|rule| rule.includes(host)))
+    }
 }
 
 #[derive(
@@ -63,6 +101,17 @@ impl HostRule {
             (Hosts::Beneath(_), Host::Address(_)) => false,
         };
         covers_host && self.port.map_or(target.has_web_port(), |port| port == target.port)
+    }
+
+    /// The host and port, if it names just one of each.
+    pub(crate) fn only_target(&self) -> Option<Target> {
+        let Hosts::Exactly(host) = &self.hosts else { return None };
+        Some(Target { host: host.clone(), port: self.port? })
+    }
+
+    fn includes(&self, other: &Self) -> bool {
+        let Hosts::Exactly(host) = &other.hosts else { return false };
+        self.covers(&Target { host: host.clone(), port: other.port.unwrap_or(HTTPS_PORT) })
     }
 
     pub(crate) fn names(&self, target: &Target) -> bool {

@@ -1,95 +1,101 @@
-//! The host's own proxy.
+//! The host's own way to the network: its proxy, its mirrors and the authorities that it trusts.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use hyper::Uri;
-use hyper::header::HeaderValue;
-use hyper::http::uri::Scheme;
-use hyper_util::client::proxy::matcher::Matcher;
+use lockwork_trust::Trust;
+use rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::TlsConnector;
 
-use crate::target::{HTTP_PORT, Target};
+use crate::dial::Stream;
+use crate::proxy::Proxies;
+use crate::registry::Registries;
+use crate::settings::Settings;
+use crate::target::Host;
 
-/// The proxies that the host's environment names, and the hosts that `NO_PROXY` exempts.
-#[derive(Clone, Debug, Default)]
-pub struct Upstream {
-    http: Option<Setting>,
-    https: Option<Setting>,
-}
+pub type Env = BTreeMap<String, String>;
 
-#[derive(Clone, Debug)]
-struct Setting {
-    variable: &'static str,
-    /// `None` if the value is no URL.
-    matcher: Option<Arc<Matcher>>,
-}
+/// It reads each file when first needed, and once for all its clones.
+#[derive(Clone)]
+pub struct Upstream(Arc<Shared>);
 
-pub struct Proxy {
-    pub variable: &'static str,
-    pub address: Target,
-    pub authorization: Option<HeaderValue>,
+struct Shared {
+    env: Env,
+    proxies: Proxies,
+    settings: OnceLock<Settings>,
+    trust: OnceLock<Arc<Trust>>,
+    connector: OnceLock<Result<TlsConnector, rustls::Error>>,
 }
 
 impl Upstream {
-    pub fn from_env(env: &BTreeMap<String, String>) -> Self {
-        let first_set = |names: &[&'static str]| {
-            names.iter().find_map(|&name| {
-                Some((name, env.get(name).map(|it| it.trim()).filter(|it| !it.is_empty())?))
-            })
-        };
-        let exempt = first_set(&["NO_PROXY", "no_proxy"]).map_or("", |(_, hosts)| hosts);
-        let setting = |upper, lower| {
-            let (variable, url) = first_set(&[upper, lower, "ALL_PROXY", "all_proxy"])?;
-            let matcher = Matcher::builder().all(url).no(exempt).build_strict();
-            // The matcher's `*` covers names only.
-            (exempt != "*").then(|| Setting { variable, matcher: matcher.ok().map(Arc::new) })
-        };
-        Self {
-            http: setting("HTTP_PROXY", "http_proxy"),
-            https: setting("HTTPS_PROXY", "https_proxy"),
-        }
+    pub fn from_env(env: &Env) -> Self {
+        Self(Arc::new(Shared {
+            env: env.clone(),
+            proxies: Proxies::from_env(env),
+            settings: OnceLock::new(),
+            trust: OnceLock::new(),
+            connector: OnceLock::new(),
+        }))
     }
 
-    /// Changes with what the host's settings put in a sandbox's home. It holds no secret.
+    /// The host's mirror settings without their credentials, by path in a sandbox's home.
+    pub fn home_files(&self) -> &BTreeMap<&'static str, String> {
+        &self.settings().home_files
+    }
+
+    /// Changes with the settings that a sandbox is given. It holds no secret.
     pub fn fingerprint(&self) -> String {
-        String::new()
+        format!("{:?}{:?}", self.home_files(), self.settings().variables)
     }
 
     /// The credentials in the host's settings, for masking.
     pub fn secrets(&self) -> Vec<String> {
-        Vec::new()
+        self.registries().secrets().map(str::to_owned).collect()
     }
 
-    pub(crate) fn for_request(&self, target: &Target) -> io::Result<Option<Proxy>> {
-        self.http.as_ref().map_or(Ok(None), |setting| setting.proxy_for(target))
+    /// A sentence for each setting that could not be used. None quotes a value.
+    pub fn problems(&self) -> &[String] {
+        &self.settings().problems
     }
 
-    pub(crate) fn for_tunnel(&self, target: &Target) -> io::Result<Option<Proxy>> {
-        self.https.as_ref().map_or(Ok(None), |setting| setting.proxy_for(target))
+    pub(crate) fn proxies(&self) -> &Proxies {
+        &self.0.proxies
+    }
+
+    pub(crate) fn registries(&self) -> &Registries {
+        &self.settings().registries
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        self.0.settings.get_or_init(|| Settings::read(&self.0.env))
+    }
+
+    pub(crate) fn roots(&self) -> &[CertificateDer<'static>] {
+        self.trust().roots_in_files()
+    }
+
+    /// Starts TLS with `host`, which is at the stream's other end.
+    pub(crate) async fn secure(&self, stream: Stream, host: &Host) -> io::Result<Stream> {
+        let connector = self.0.connector.get_or_init(|| {
+            Ok(Arc::new(Arc::clone(self.trust()).client_config(&["http/1.1"])?).into())
+        });
+        let connector = connector.clone().map_err(io::Error::other)?;
+        let name = ServerName::try_from(host.in_certificate()).map_err(io::Error::other)?;
+        Ok(Box::new(connector.connect(name, stream).await.map_err(with_advice)?))
+    }
+
+    fn trust(&self) -> &Arc<Trust> {
+        self.0.trust.get_or_init(|| Arc::new(Trust::new(self.settings().ca_files.clone())))
     }
 }
 
-impl Setting {
-    /// A proxy that cannot be used is an error, never a reason to go around it.
-    fn proxy_for(&self, target: &Target) -> io::Result<Option<Proxy>> {
-        let variable = self.variable;
-        let unusable = || io::Error::other(format!("the user's {variable} is not an http:// URL"));
-        let uri = Uri::try_from(format!("http://{target}/")).map_err(io::Error::other)?;
-        let Some(proxy) = self.matcher.as_ref().ok_or_else(unusable)?.intercept(&uri) else {
-            return Ok(None);
-        };
-        let address = (proxy.uri().authority())
-            .filter(|_| proxy.uri().scheme() == Some(&Scheme::HTTP))
-            .and_then(|authority| Target::parse(authority.as_str(), HTTP_PORT))
-            .ok_or_else(unusable)?;
-        Ok(Some(Proxy { variable, address, authorization: proxy.basic_auth().cloned() }))
+fn with_advice(error: io::Error) -> io::Error {
+    if !error.get_ref().is_some_and(|cause| lockwork_trust::is_about_certificates(cause)) {
+        return error;
     }
-}
-
-impl Proxy {
-    pub fn wrong_password(&self) -> io::Error {
-        let variable = self.variable;
-        io::Error::other(format!("the user's proxy wants another name or password in {variable}"))
-    }
+    io::Error::other(format!(
+        "its certificate could not be verified ({error}); if it uses a private CA, the user can \
+         set SSL_CERT_FILE to that CA's PEM file"
+    ))
 }

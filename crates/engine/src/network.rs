@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use lockwork_broker::{Denial, Egress, HostRule, Mode, PORT, Rules, Upstream};
+use lockwork_broker::{
+    CA_BUNDLE, Denial, Egress, Entrance, HostRule, Mode, Rules, SetUp, Upstream,
+};
 use lockwork_core::{Error, Events, Result, RunEvent, RunSpec};
-use lockwork_guest::Guest;
+use lockwork_guest::{FailureKind, Guest, GuestError, HOME, Listener};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,7 +24,7 @@ pub(crate) enum Phase {
 }
 
 pub(crate) struct Network {
-    egress: Egress,
+    egress: Arc<Egress>,
     /// For the agent.
     pub description: String,
 }
@@ -36,26 +38,24 @@ impl Network {
         events: Events,
         denied: DeniedHosts,
     ) -> Result<Self> {
-        let is_set_up = matches!(phase, Phase::SetUp);
-        let (mode, learned) = match phase {
-            Phase::SetUp if config.network_mode == Mode::None => (Mode::None, Vec::new()),
-            Phase::SetUp => (Mode::Open, Vec::new()),
-            Phase::Agent { learned } => (config.network_mode, learned),
-        };
         let rules = Rules {
-            mode,
+            mode: config.network_mode,
             operator: parse(&spec.allow_hosts)?,
             repository: config.allowed_hosts.clone(),
-            learned: parse(&learned)?,
+            set_up: match phase {
+                Phase::SetUp => SetUp::Running,
+                Phase::Agent { learned } => SetUp::Reached(parse(&learned)?),
+            },
         };
         let description = describe(&rules);
-        let is_opened =
-            mode == Mode::Open || (mode == Mode::Restricted && !rules.repository.is_empty());
-        // The user may not have read a cloned repository's settings.
-        if is_opened && !is_set_up {
-            events.emit(RunEvent::Notice {
-                text: format!("{FILE_NAME} opens the network. {description}"),
-            });
+        let is_opened = rules.mode == Mode::Open || !rules.repository.is_empty();
+        let notice = |text| events.emit(RunEvent::Notice { text });
+        if !rules.is_closed() {
+            upstream.problems().iter().for_each(|problem| notice(format!("{problem}.")));
+            // The user may not have read a cloned repository's settings.
+            if is_opened && rules.set_up != SetUp::Running {
+                notice(format!("{FILE_NAME} opens the network. {description}"));
+            }
         }
         let on_denial = move |Denial { host, reason }| {
             let mut hosts = denied.lock().unwrap_or_else(PoisonError::into_inner);
@@ -74,20 +74,50 @@ impl Network {
 
     /// For the environment of every command.
     pub fn variables(&self) -> BTreeMap<String, String> {
-        lockwork_broker::variables()
+        self.egress.variables()
     }
 
     /// Every connection ends when the handle is dropped.
     pub async fn attach(&self, guest: &Guest) -> Result<AbortOnDropHandle<()>> {
-        let (mut listener, egress) = (guest.listen(PORT).await?, self.egress.clone());
-        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Some(connection) = listener.accept().await {
-                while connections.try_join_next().is_some() {}
-                let egress = egress.clone();
-                connections.spawn(async move { egress.serve(connection).await });
+        self.write_files(guest).await?;
+        let mut entrances = JoinSet::new();
+        let mut open = |entrance, listener| {
+            entrances.spawn(serve(Arc::clone(&self.egress), entrance, listener));
+        };
+        open(Entrance::PROXY, guest.listen(Entrance::PROXY.port()).await?);
+        for entrance in self.egress.loopback_entrances() {
+            match guest.listen(entrance.port()).await {
+                Ok(listener) => open(entrance, listener),
+                // A port below 1024 takes a privilege. The proxy still leads to it.
+                Err(GuestError::Failed(_)) => {}
+                Err(GuestError::Gone(error)) => return Err(error),
             }
-        })))
+        }
+        Ok(AbortOnDropHandle::new(tokio::spawn(async { drop(entrances.join_all().await) })))
+    }
+
+    async fn write_files(&self, guest: &Guest) -> Result<()> {
+        let Some(files) = self.egress.files().map_err(Error::internal)? else { return Ok(()) };
+        guest.write_file(CA_BUNDLE, files.ca_bundle).await?;
+        for (path, text) in files.in_home {
+            let path = format!("{HOME}/{path}");
+            // Set-up may have added to it, and its home is this one.
+            if let Err(GuestError::Failed(failure)) = guest.read_file(&path, 0).await
+                && failure.kind == FailureKind::NotFound
+            {
+                guest.write_file(&path, text.as_str()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn serve(egress: Arc<Egress>, entrance: Entrance, mut listener: Listener) {
+    let mut connections = JoinSet::new();
+    while let Some(connection) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
+        let (egress, entrance) = (Arc::clone(&egress), entrance.clone());
+        connections.spawn(async move { egress.serve(&entrance, connection).await });
     }
 }
 
@@ -96,11 +126,20 @@ fn parse(hosts: &[String]) -> Result<Vec<HostRule>> {
 }
 
 fn describe(rules: &Rules) -> String {
-    let named = rules.operator.iter().chain(&rules.repository).map(ToString::to_string);
-    let public = (rules.mode == Mode::Open).then(|| "any public host".to_owned());
-    let hosts = Vec::from_iter(public.into_iter().chain(named));
-    if rules.mode == Mode::None || hosts.is_empty() {
+    if rules.is_closed() {
         return "The sandbox has no network, so nothing can be installed or fetched.".to_owned();
     }
-    format!("Through the proxy in HTTPS_PROXY, commands can reach only: {}.", hosts.join(", "))
+    let public = (rules.mode == Mode::Open).then(|| "any public host".to_owned());
+    let allowed = rules.allowed().map(ToString::to_string);
+    // In the mode `open` that depends on the address, which is not looked up yet.
+    let mark = if rules.mode == Mode::Open { "read-only if private" } else { "read-only" };
+    let read_only = Vec::from_iter(rules.read_only().map(|host| format!("{host} ({mark})")));
+    let meaning = match read_only.is_empty() {
+        true => "",
+        false => {
+            " A read-only host serves installs, downloads and git fetches, and takes no upload."
+        }
+    };
+    let hosts = Vec::from_iter(public.into_iter().chain(allowed).chain(read_only)).join(", ");
+    format!("Through the proxy in HTTPS_PROXY, commands can reach only: {hosts}.{meaning}")
 }

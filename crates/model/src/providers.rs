@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockwork_core::{Code, Error, ModelName, Result};
+use lockwork_trust::{CaFile, Trust};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::catalog::{DEFAULT_ANTHROPIC, DEFAULT_OPENAI};
-use crate::http::{Endpoint, HttpProvider, KeyTrial, Proxy, Trust};
+use crate::http::{Endpoint, HttpProvider, KeyTrial, Proxy};
 use crate::key::{Key, KeyCommand, KeySource};
 use crate::secrets::Secrets;
 use crate::{HttpUrl, ModelInfo, Provider, ProviderSettings, Settings, Wire};
@@ -38,7 +39,10 @@ impl Providers {
             .map(|(name, value)| (name.as_ref().to_owned(), value.as_ref().trim().into()))
             .collect();
         env.retain(|_, value| !value.expose_secret().is_empty());
-        let ca_file = env.get("SSL_CERT_FILE").map(|path| path.expose_secret().into());
+        let ca_file = env.get("SSL_CERT_FILE").map(|path| CaFile {
+            setting: "SSL_CERT_FILE".into(),
+            path: path.expose_secret().into(),
+        });
         let secrets = secrets_in(&env, &settings);
         let key_commands = settings.providers().iter().filter_map(|(name, own)| {
             let lifetime = own.key_lifetime.unwrap_or(ProviderSettings::DEFAULT_KEY_LIFETIME);

@@ -1,5 +1,5 @@
-//! What tests and benchmarks put around Lockwork: a scripted model server, repositories, and a
-//! world in which the real binary runs.
+//! What tests and benchmarks put around Lockwork: a scripted model server, package registries,
+//! repositories, and a world in which the real binary runs.
 //!
 //! It knows no other Lockwork crate, so that it cannot share a mistake with the code under test.
 
@@ -7,6 +7,7 @@ mod docker;
 mod model;
 mod program;
 mod ran;
+mod registry;
 mod repo;
 mod world;
 
@@ -16,6 +17,7 @@ pub use model::{
 };
 pub use program::which;
 pub use ran::{Ran, RunView};
+pub use registry::{HostProxy, PrivateCa, Registry, Seen};
 pub use repo::Repo;
 pub use world::World;
 

@@ -16,12 +16,16 @@ async fn refusal(rules: &Rules, authority: &str, answers: &[&str]) -> Option<Rea
     let resolve = |_| async {
         if answers.is_empty() { Err(io::Error::other("unknown")) } else { Ok(answers) }
     };
-    admit(rules, &Target::parse(authority, 443).unwrap(), resolve).await.err()
+    admit(rules, &Registries::default(), &Target::parse(authority, 443).unwrap(), resolve)
+        .await
+        .err()
 }
 
 async fn refusal_with_no_lookup(rules: &Rules, authority: &str) -> Option<Reason> {
     let resolve = |name| async move { panic!("{name} was resolved") };
-    admit(rules, &Target::parse(authority, 443).unwrap(), resolve).await.err()
+    admit(rules, &Registries::default(), &Target::parse(authority, 443).unwrap(), resolve)
+        .await
+        .err()
 }
 
 #[tokio::test]
@@ -115,7 +119,70 @@ async fn a_name_that_cannot_be_checked_goes_to_the_hosts_proxy_only_at_the_opera
     for (name, is_passed_on) in [("a.mine.test", true), ("theirs.test", false), ("any.test", false)]
     {
         let unknown = |_| async { Err(io::Error::other("unknown")) };
-        let admitted = admit(&rules, &Target::parse(name, 443).unwrap(), unknown).await.unwrap();
+        let admitted =
+            admit(&rules, &Registries::default(), &Target::parse(name, 443).unwrap(), unknown)
+                .await
+                .unwrap();
         assert_eq!(admitted.for_proxy().is_ok(), is_passed_on, "{name}");
+    }
+}
+
+/// The operator's settings name `mirror.test`.
+async fn access(rules: &Rules, authority: &str, answer: &str) -> Result<Access, Reason> {
+    let mut registries = Registries::default();
+    registries.add(&"https://mirror.test/".parse().unwrap(), None);
+    let resolve = |_| async { answer.parse().map(|it| vec![it]).map_err(io::Error::other) };
+    let admitted =
+        admit(rules, &registries, &Target::parse(authority, 443).unwrap(), resolve).await?;
+    assert!(admitted.for_proxy().is_ok());
+    Ok(admitted.access())
+}
+
+fn after_set_up(rules: Rules) -> Rules {
+    let reached = ["a.test", "mirror.test"].map(|host| host.parse().unwrap());
+    Rules { set_up: SetUp::Reached(reached.into()), ..rules }
+}
+
+#[tokio::test]
+async fn set_up_reaches_any_public_host_and_only_reads_a_registry() {
+    let rules = Rules { set_up: SetUp::Running, ..Rules::default() };
+    for (host, answer, expected) in [
+        ("a.test:8443", PUBLIC, Ok(Access::Full)),
+        ("a.test", "10.0.0.1", Err(PrivateAddress)),
+        ("mirror.test", PUBLIC, Ok(Access::ReadOnly)),
+        ("mirror.test", "10.0.0.1", Ok(Access::ReadOnly)),
+        ("mirror.test", "unresolved", Ok(Access::ReadOnly)),
+        ("mirror.test:8443", "10.0.0.1", Err(PrivateAddress)),
+        ("mirror.test", "169.254.169.254", Err(GuardedAddress)),
+    ] {
+        assert_eq!(access(&rules, host, answer).await, expected, "{host} at {answer}");
+    }
+    let closed = Rules { mode: Mode::None, ..rules };
+    assert_eq!(refusal_with_no_lookup(&closed, "a.test").await, Some(NoNetwork));
+}
+
+#[tokio::test]
+async fn an_agent_only_reads_what_set_up_reached() {
+    assert_eq!(access(&Rules::default(), "mirror.test", PUBLIC).await, Err(NotListed));
+    let rules = after_set_up(Rules::default());
+    assert_eq!(access(&rules, "a.test", PUBLIC).await, Ok(Access::ReadOnly));
+    assert_eq!(access(&rules, "a.test", "10.0.0.1").await, Err(PrivateAddress));
+    assert_eq!(access(&rules, "mirror.test", "10.0.0.1").await, Ok(Access::ReadOnly));
+    assert_eq!(refusal_with_no_lookup(&rules, "b.test").await, Some(NotListed));
+}
+
+#[tokio::test]
+async fn a_repository_allows_uploads_to_a_learned_host_only_if_it_is_public() {
+    let mirror = ["mirror.test"];
+    for (rules, if_private) in [
+        (rules(Mode::Restricted, &mirror, &[]), Access::Full),
+        (rules(Mode::Restricted, &[], &mirror), Access::ReadOnly),
+        (rules(Mode::Open, &[], &[]), Access::ReadOnly),
+    ] {
+        let rules = after_set_up(rules);
+        assert_eq!(access(&rules, "mirror.test", PUBLIC).await, Ok(Access::Full));
+        for answer in ["10.0.0.1", "unresolved"] {
+            assert_eq!(access(&rules, "mirror.test", answer).await, Ok(if_private), "{answer}");
+        }
     }
 }

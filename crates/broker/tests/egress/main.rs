@@ -2,6 +2,7 @@
 
 mod bounds;
 mod plain;
+mod reading;
 mod rig;
 mod tunnels;
 mod upstream;

@@ -1,13 +1,13 @@
 use std::sync::{Arc, Mutex};
 
-use lockwork_broker::{Denial, Egress, Rules, Upstream};
+use lockwork_broker::{Denial, Egress, Entrance, Rules, Upstream};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::net::{TcpListener, TcpStream};
 
 pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
 
 pub struct Broker {
-    egress: Egress,
+    pub egress: Arc<Egress>,
     denials: Arc<Mutex<Vec<Denial>>>,
 }
 
@@ -18,17 +18,20 @@ impl Broker {
 
     pub fn behind(env: &[(&str, &str)], hosts: &[&str]) -> Self {
         let operator = hosts.iter().map(|host| host.parse().unwrap()).collect();
+        Self::new(env, Rules { operator, ..Rules::default() })
+    }
+
+    pub fn new(env: &[(&str, &str)], rules: Rules) -> Self {
         let env = env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let denials = Arc::<Mutex<Vec<Denial>>>::default();
         let heard = Arc::clone(&denials);
-        let rules = Rules { operator, ..Rules::default() };
         let on_denial = move |denial| heard.lock().unwrap().push(denial);
         Self { egress: Egress::new(rules, Upstream::from_env(&env), on_denial), denials }
     }
 
     pub fn connect(&self) -> DuplexStream {
         let ((client, connection), egress) = (tokio::io::duplex(1 << 18), self.egress.clone());
-        tokio::spawn(async move { egress.serve(connection).await });
+        tokio::spawn(async move { egress.serve(&Entrance::PROXY, connection).await });
         client
     }
 
@@ -42,6 +45,10 @@ impl Broker {
         let mut client = self.sent(&connect(authority)).await;
         assert_eq!(head(&mut client).await, "HTTP/1.1 200 OK\r\n\r\n");
         client
+    }
+
+    pub fn reasons(&self) -> Vec<String> {
+        self.denials.lock().unwrap().iter().map(|denial| denial.reason.clone()).collect()
     }
 
     pub fn denied_hosts(&self) -> Vec<String> {
@@ -78,6 +85,7 @@ pub fn connect(authority: &str) -> String {
 
 pub async fn send(stream: &mut (impl AsyncWrite + Unpin), text: &str) {
     stream.write_all(text.as_bytes()).await.unwrap();
+    stream.flush().await.unwrap();
 }
 
 /// Up to and with the next empty line.

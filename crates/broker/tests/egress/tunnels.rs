@@ -10,8 +10,7 @@ fn tls_for_localhost() -> (ClientConfig, ServerConfig) {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(made.cert.der().clone()).unwrap();
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly")]
-    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let crypto = lockwork_trust::crypto();
     let client = ClientConfig::builder_with_provider(Arc::clone(&crypto));
     let server = ServerConfig::builder_with_provider(crypto);
     let client = client.with_safe_default_protocol_versions().unwrap();

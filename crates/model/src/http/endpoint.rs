@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockwork_core::{Code, Error, Result, inert_line, shortened};
+use lockwork_trust::{Trust, is_about_certificates};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, NoProxy, redirect};
 use url::{Position, Url};
 
-use super::Trust;
 use crate::key::{Key, KeySource};
 use crate::secrets::Secrets;
 use crate::{Auth, Failure, Trouble, Wire};
@@ -46,7 +46,9 @@ impl Endpoint {
         let broken = |error: reqwest::Error| Error::internal(self.quote(&root_cause(&error)));
         let mut builder = Client::builder()
             .user_agent(concat!("lockwork/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(trust.client_config().map_err(Error::internal)?)
+            .tls_backend_preconfigured(
+                trust.client_config(&["h2", "http/1.1"]).map_err(Error::internal)?,
+            )
             // The key would go along to wherever a redirect points.
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -148,13 +150,6 @@ impl Endpoint {
         };
         Failure::Passing { trouble: Trouble::Down, wait: None, error: unavailable(message, hint) }
     }
-}
-
-fn is_about_certificates(cause: &(dyn StdError + 'static)) -> bool {
-    matches!(
-        cause.downcast_ref(),
-        Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_))
-    )
 }
 
 fn causes<'a>(

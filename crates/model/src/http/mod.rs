@@ -3,7 +3,6 @@
 mod endpoint;
 mod rejection;
 mod trial;
-mod trust;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{Stream, StreamExt};
 use lockwork_core::{ModelName, Result};
+use lockwork_trust::Trust;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use sse_stream::SseByteStream;
@@ -19,7 +19,6 @@ use sse_stream::SseByteStream;
 pub(crate) use endpoint::{Endpoint, Proxy};
 use rejection::Rejection;
 pub use trial::KeyTrial;
-pub(crate) use trust::Trust;
 
 use crate::key::{Key, KeySource};
 use crate::wire::{Dialect, Draft, Flow, Request, Wire};
