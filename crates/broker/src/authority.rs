@@ -47,7 +47,11 @@ impl Authority {
         &self,
         host: &Host,
     ) -> Result<ServerConfig, Box<dyn std::error::Error + Send + Sync>> {
-        let mut params = CertificateParams::new([host.in_certificate()])?;
+        // Behind any proxy, npm checks an address as if it were `localhost`.
+        let alias = matches!(host, Host::Address(_)).then(|| "localhost".to_owned());
+        let mut params = CertificateParams::new(Vec::from_iter(
+            alias.into_iter().chain([host.in_certificate()]),
+        ))?;
         params.distinguished_name.push(DnType::CommonName, "Lockwork egress broker");
         // Strict verifiers, such as Python's from 3.13, want each of these said.
         params.is_ca = IsCa::ExplicitNoCa;

@@ -15,7 +15,7 @@ pub use docker::{DockerDaemon, ImageRoot, Product};
 pub use model::{
     Fault, Purpose, Release, Request, Script, ScriptedModel, Step, Tokens, ToolResult, Wire,
 };
-pub use program::which;
+pub use program::{or_skip, rust_toolchain, which};
 pub use ran::{Ran, RunView};
 pub use registry::{HostProxy, PrivateCa, Registry, Seen};
 pub use repo::Repo;

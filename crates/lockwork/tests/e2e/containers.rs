@@ -1,11 +1,10 @@
 //! Whole runs in a container, on a private Docker or Podman daemon.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use lockwork_testkit::{DockerDaemon, ImageRoot, Product, Ran, Script, World};
+use lockwork_testkit::{DockerDaemon, ImageRoot, Product, Ran, Script, World, or_skip};
 
 use crate::{BINARY, doing, world};
 
@@ -15,17 +14,9 @@ const IN_DOCKER: [&str; 4] = ["--sandbox", "docker", "--image", IMAGE];
 /// Writes a file only where the image's variable is set.
 const PROOF: &str = "echo ${FROM_IMAGE:?} > proof";
 
-/// `None` skips the test, and says so past the harness, which would hide it.
+/// `None` skips the test.
 fn daemon(product: Product) -> Option<DockerDaemon> {
-    let daemon = match DockerDaemon::start_product(product, &std::env::temp_dir()) {
-        Ok(daemon) => daemon,
-        Err(why) if std::env::var_os("CI").is_some() => panic!("{why}"),
-        Err(why) => {
-            let test = std::thread::current();
-            let _ = writeln!(std::io::stderr(), "skipped {}: {why}", test.name()?);
-            return None;
-        }
-    };
+    let daemon = or_skip(DockerDaemon::start_product(product, &std::env::temp_dir()))?;
     let root = ImageRoot::with_git_and(["bash", "mkfifo", "sleep"]).unwrap();
     daemon.import(IMAGE, &root, &["ENV FROM_IMAGE=yes"]).unwrap();
     Some(daemon)

@@ -17,6 +17,7 @@ mod meter;
 mod models;
 mod network;
 mod publishing;
+mod registries;
 mod repositories;
 mod set_up;
 mod terminal;

@@ -13,15 +13,19 @@ use crate::{doing, world};
 
 /// Serves a folder over HTTP, and remembers the heads of its requests.
 struct Site {
-    /// Not 127.0.0.1, which commands take for the sandbox's own.
     host: String,
     folder: tempfile::TempDir,
     heads: Arc<Mutex<Vec<String>>>,
 }
 
 impl Site {
+    /// Not on 127.0.0.1, which commands send to no proxy.
     fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.2:0").unwrap();
+        Self::start_at("127.0.0.2")
+    }
+
+    fn start_at(address: &str) -> Self {
+        let listener = TcpListener::bind((address, 0)).unwrap();
         let host = listener.local_addr().unwrap().to_string();
         let site = Self { host, folder: tempfile::tempdir().unwrap(), heads: Arc::default() };
         fs::write(site.path("page"), "a page\n").unwrap();
@@ -168,4 +172,15 @@ fn abandoned_downloads_free_their_connections_and_a_large_one_arrives_whole() {
     world.run(["Fetch", "--allow-host", host]).succeeds();
 
     assert!(output(&world).contains("16777216"), "{}", output(&world));
+}
+
+#[test]
+fn an_allowed_port_of_the_hosts_loopback_is_the_same_port_inside() {
+    let site = Site::start_at("127.0.0.1");
+    let port = site.host.rsplit(':').next().unwrap();
+    let world = world(doing(&format!("curl -sS localhost:{port}/page 127.0.0.1:{port}/page")));
+
+    world.run(["Fetch", "--allow-host", &format!("localhost:{port}")]).succeeds();
+
+    assert!(output(&world).contains("a page\na page"), "{}", output(&world));
 }

@@ -56,7 +56,7 @@ impl ImageRoot {
     }
 
     /// Copies a program, and the libraries that it loads to their own paths.
-    fn install(&self, program: &Path, destination: &Path) -> io::Result<()> {
+    pub(super) fn install(&self, program: &Path, destination: &Path) -> io::Result<()> {
         self.copy(program, destination)?;
         // ldd fails on a static program, which needs nothing.
         let listing = Command::new("ldd").arg(program).output()?.stdout;
@@ -66,6 +66,10 @@ impl ImageRoot {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn link(&self, target: &Path, link: &Path) -> io::Result<()> {
+        symlink(target, self.inside(link))
     }
 
     fn copy(&self, file: &Path, destination: &Path) -> io::Result<()> {

@@ -4,6 +4,7 @@ mod daemon;
 mod image;
 mod launch;
 mod offspring;
+mod toolchains;
 
 pub use daemon::DockerDaemon;
 pub use image::ImageRoot;

@@ -88,9 +88,7 @@ impl Registry {
             ),
             (
                 ".config/pip/pip.conf",
-                format!(
-                    "[global]\nindex-url = https://me:{token}@{host}/python/simple\n"
-                ),
+                format!("[global]\nindex-url = https://me:{token}@{host}/python/simple\n"),
             ),
             (
                 ".config/uv/uv.toml",
@@ -108,11 +106,6 @@ impl Registry {
 
     pub fn ca_pem(&self) -> String {
         self.ca.pem()
-    }
-
-    /// The content of a path.
-    pub fn file(&self, path: &str) -> &[u8] {
-        &self.shelf.files[path].1
     }
 
     pub fn seen(&self) -> Vec<Seen> {
