@@ -7,9 +7,9 @@ use super::ImageRoot;
 use crate::program::{path_from, rust_toolchain, which};
 
 /// What `cc` needs to link a Rust program, where this machine has it.
-const FOR_LINKING: &str = "collect2 liblto_plugin.so Scrt1.o crti.o crtn.o crtbeginS.o crtendS.o \
-    libgcc.a libgcc_s.so libgcc_s.so.1 libc.so libc_nonshared.a libm.so libm.so.6 libmvec.so.1 \
-    libdl.a libpthread.a librt.a libutil.a";
+const FOR_LINKING: &str = "collect2 lto-wrapper liblto_plugin.so Scrt1.o crti.o crtn.o \
+    crtbeginS.o crtendS.o libgcc.a libgcc_s.so libgcc_s.so.1 libc.so libc_nonshared.a libm.so \
+    libm.so.6 libmvec.so.1 libdl.a libpthread.a librt.a libutil.a";
 
 impl ImageRoot {
     pub fn add_python(&self) -> io::Result<()> {
@@ -43,8 +43,10 @@ impl ImageRoot {
         let cc = Path::new("/usr/bin/cc");
         for name in FOR_LINKING.split_whitespace() {
             let file = path_from(cc, &[&format!("-print-file-name={name}")])?;
-            if file.is_absolute() {
-                self.add(&file)?;
+            // Linker scripts name some of them by way of /lib, which is no link in the image.
+            let by_lib = file.strip_prefix("/usr").map(|rest| Path::new("/").join(rest));
+            for file in by_lib.iter().chain([&file]).filter(|file| file.is_absolute()) {
+                self.add(file)?;
             }
         }
         self.add(cc).and(self.add("/usr/bin/ld".as_ref()))
