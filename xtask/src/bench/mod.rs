@@ -1,11 +1,14 @@
 //! The benchmarks. Each drives the real binary, and checks that what it timed really happened.
 
 mod binary;
+mod cached_set_up;
 mod checks;
 mod commands;
 mod docker;
 mod generate;
+mod log;
 mod memory;
+mod npm;
 mod prefix;
 mod report;
 mod sitting;
@@ -46,7 +49,7 @@ pub struct Options {
     /// How many warm runs to take the mean of
     #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(1..))]
     runs: u32,
-    /// How many cold runs, and how many of the recipe
+    /// How many cold runs, and how many of the recipe and of `npm ci`
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     slow_runs: u32,
 }
@@ -65,6 +68,10 @@ enum Measure {
     DockerWarm,
     /// One `bash` step with `--sandbox docker`
     DockerStep,
+    /// What a cached `node_modules` of 30,000 files adds to a warm run
+    CachedSetup,
+    /// A real `npm ci` through the broker. Only this one needs the network
+    Npm,
     /// Peak memory
     Memory,
     /// The share of model input that is a cacheable prefix
@@ -102,8 +109,8 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    use Measure::{Checks, Cold, Commands, DockerStep, DockerWarm};
-    use Measure::{Memory, Prefix, Recipe, Step, Warm};
+    use Measure::{CachedSetup, Checks, Cold, Commands, DockerStep, DockerWarm};
+    use Measure::{Memory, Npm, Prefix, Recipe, Step, Warm};
 
     let work = options.work.clone().map_or_else(default_work_folder, Ok)?;
     fs::create_dir_all(&work).with_context(|| format!("could not make {}", work.display()))?;
@@ -122,9 +129,9 @@ pub fn run(options: &Options) -> Result<()> {
         whole_runs(options, binary.as_deref(), image.as_ref(), &work, &mut report)?;
     }
     if let Some(binary) =
-        binary.filter(|_| options.wants_any(&[Step, DockerStep, Memory, Prefix, Commands]))
+        binary.as_ref().filter(|_| options.wants_any(&[Step, DockerStep, Memory, Prefix, Commands]))
     {
-        let sitting = Sitting::new(&binary, &Subject::generated(Size::Small, &work)?, &work)?;
+        let sitting = Sitting::new(binary, &Subject::generated(Size::Small, &work)?, &work)?;
         if options.wants(Step) {
             step::time(&sitting, &mut report)?;
         }
@@ -140,6 +147,12 @@ pub fn run(options: &Options) -> Result<()> {
         if options.wants(Commands) {
             commands::list(&sitting, options.runs, &mut report)?;
         }
+    }
+    if let Some(binary) = binary.as_ref().filter(|_| options.wants(CachedSetup)) {
+        cached_set_up::time(binary, &work, options.runs, &mut report)?;
+    }
+    if let Some(binary) = binary.as_ref().filter(|_| options.wants(Npm)) {
+        npm::time(binary, &work, options.slow_runs, &mut report)?;
     }
     if options.wants(Checks) {
         checks::time(options.runs, &mut report)?;

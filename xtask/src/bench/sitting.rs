@@ -1,16 +1,17 @@
 //! A developer at work: a checkout, a Lockwork home, and the binary.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::Result;
 use lockwork_testkit::{ScriptedModel, Wire};
+use serde_json::json;
 
 use super::docker::Image;
 use super::subject::Subject;
-use crate::process::{command, empty_folder, flush_disks};
+use crate::process::{Succeed, command, empty_folder, flush_disks, git};
 
 /// What could change a default, or send a run anywhere but to the scripted model.
 const SETTINGS: [&str; 3] = ["LOCKWORK_", "ANTHROPIC_", "OPENAI_"];
@@ -36,15 +37,51 @@ impl Sitting {
             variables: Vec::new(),
         };
         subject.check_out(&sitting.checkout)?;
+        // Or a real repository's dependencies would be installed, which no peer does.
+        sitting.set_up_with(&[])?;
         sitting.empty_home()?;
         Ok(sitting)
     }
 
+    /// Replaces the checkout's settings, and commits nothing.
+    pub fn set_up_with(&self, commands: &[&str]) -> Result<()> {
+        let settings = format!("setup: {}\n", json!(commands));
+        Ok(fs::write(self.checkout.join(".lockwork.yml"), settings)?)
+    }
+
+    /// Adds these files to the base branch.
+    pub fn commit(&self, files: &[(&str, &str)]) -> Result<()> {
+        for (path, text) in files {
+            fs::write(self.checkout.join(path), text)?;
+            git(&self.checkout).args(["add", path]).succeed()?;
+        }
+        let author = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"];
+        git(&self.checkout).args(author).args(["commit", "-qm", "Add files"]).succeed().map(drop)
+    }
+
+    /// With this machine's proxy, for all but the scripted model.
+    pub fn online(mut self) -> Self {
+        self.variables.extend(env::vars_os().filter(|(name, _)| is_proxy_setting(name)));
+        let exempt = env::var("no_proxy").or_else(|_| env::var("NO_PROXY")).unwrap_or_default();
+        let exempt = format!("127.0.0.1,{exempt}");
+        self.with_variable("no_proxy", &exempt).with_variable("NO_PROXY", &exempt)
+    }
+
     /// The same checkout and home, with every run in a container.
     pub fn on_docker(&self, image: &Image) -> Self {
+        self.with_options(&["--sandbox", "docker", "--image", &image.name])
+            .with_variable("DOCKER_HOST", &image.docker.host)
+    }
+
+    pub fn with_options(&self, options: &[&str]) -> Self {
         let mut sitting = self.clone();
-        sitting.options.extend(["--sandbox", "docker", "--image", &image.name].map(Into::into));
-        sitting.variables.push(("DOCKER_HOST".into(), image.docker.host.clone()));
+        sitting.options.extend(options.iter().map(|&option| option.into()));
+        sitting
+    }
+
+    pub fn with_variable(&self, name: &str, value: impl Into<OsString>) -> Self {
+        let mut sitting = self.clone();
+        sitting.variables.push((name.into(), value.into()));
         sitting
     }
 
@@ -69,7 +106,7 @@ impl Sitting {
         let mut lockwork = command(&self.binary);
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy().to_uppercase();
-            if SETTINGS.iter().any(|prefix| text.starts_with(prefix)) || text.ends_with("_PROXY") {
+            if SETTINGS.iter().any(|prefix| text.starts_with(prefix)) || is_proxy_setting(&name) {
                 lockwork.env_remove(name);
             }
         }
@@ -77,4 +114,8 @@ impl Sitting {
         lockwork.env("LOCKWORK_HOME", &self.home).current_dir(&self.checkout);
         lockwork
     }
+}
+
+fn is_proxy_setting(name: &OsStr) -> bool {
+    name.to_string_lossy().to_uppercase().ends_with("_PROXY")
 }

@@ -13,8 +13,9 @@ use super::report::{Figure, Report, Row};
 use super::sitting::Sitting;
 use crate::process::{Succeed, flush_disks, git, timed};
 
-pub const NOTE: &str = "A run is `lockwork run --deliver branch` with default settings, from launch \
-    to exit. An instant model writes one file, different each time, and reviews it; each branch is \
+pub const NOTE: &str = "A run is `lockwork run --deliver branch`, from launch to exit. Its settings \
+    are the defaults, but for `setup: []` in an untracked `.lockwork.yml`, as the recipe installs \
+    nothing. An instant model writes one file, different each time, and reviews it; each branch is \
     checked afterwards. Warm runs follow a cold one back to back. A cold run has an empty \
     `LOCKWORK_HOME`; the page cache is warm for both sides.";
 
