@@ -84,7 +84,10 @@ impl Egress {
             return Ok(None);
         }
         let roots = self.upstream.roots().iter().chain([self.authority()?.certificate()]);
-        Ok(Some(Files { ca_bundle: roots.map(pem).collect(), in_home: self.upstream.home_files() }))
+        Ok(Some(Files {
+            ca_bundle: roots.map(pem).collect(),
+            in_home: &self.upstream.settings().home_files,
+        }))
     }
 
     /// The ports of the host's loopback that the operator names. Commands take `localhost` for

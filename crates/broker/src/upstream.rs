@@ -39,14 +39,10 @@ impl Upstream {
         }))
     }
 
-    /// The host's mirror settings without their credentials, by path in a sandbox's home.
-    pub fn home_files(&self) -> &BTreeMap<&'static str, String> {
-        &self.settings().home_files
-    }
-
     /// Changes with the settings that a sandbox is given. It holds no secret.
     pub fn fingerprint(&self) -> String {
-        format!("{:?}{:?}", self.home_files(), self.settings().variables)
+        let Settings { home_files, variables, .. } = self.settings();
+        format!("{home_files:?}{variables:?}")
     }
 
     /// The credentials in the host's settings, for masking.
