@@ -17,7 +17,7 @@ const PROOF: &str = "echo ${FROM_IMAGE:?} > proof";
 /// `None` skips the test.
 fn daemon(product: Product) -> Option<DockerDaemon> {
     let daemon = or_skip(DockerDaemon::start_product(product, &std::env::temp_dir()))?;
-    let root = ImageRoot::with_git_and(["bash", "mkfifo", "sleep"]).unwrap();
+    let root = ImageRoot::with_git_and(["bash", "mkfifo", "sh", "sleep"]).unwrap();
     daemon.import(IMAGE, &root, &["ENV FROM_IMAGE=yes"]).unwrap();
     Some(daemon)
 }
@@ -103,4 +103,32 @@ fn where_namespaces_cannot_start_the_repositorys_image_is_used() {
     let ran = Ran::from(unshare.env_clear().envs(world.environment()).output().unwrap());
 
     assert_eq!(ran.succeeds().files(), ["proof"]);
+}
+
+#[test]
+fn a_container_is_confined_and_goes_even_if_its_warden_is_killed_too() {
+    const LOOK: &str = "echo $(<made) /run/*.sock /run/*/*
+        for link in /sys/class/net/*/; do (($(<$link/flags) & 1)) && echo $link is up; done
+        while read -r name value; do [[ $name != CapBnd: ]] || echo $value; done </proc/self/status";
+    for (product, name) in [(Product::Docker, "docker"), (Product::Podman, "podman")] {
+        let Some(daemon) = daemon(product) else { continue };
+        let world = world(Script::new().bash(LOOK).hangs()).with_env("DOCKER_HOST", daemon.host());
+        world.origin().write(".lockwork.yml", "setup: echo $FROM_IMAGE >made\n").commit("Set up");
+        let mut child = world.spawn(["run", "Go", "--sandbox", name, "--image", IMAGE]);
+        world.model().wait_for_request(2);
+        let seen = &world.tool_results()[0].text;
+        let confined = "yes /run/*.sock /run/*/*\n/sys/class/net/lo/ is up\n0000000000000000\n";
+        assert!(seen.starts_with(confined), "{seen}");
+        let left = containers(&daemon, &world);
+
+        // Stopped first, so that neither can tidy up after the other.
+        let script =
+            "pids=\"$0 $(cat /proc/$0/task/*/children)\"; kill -STOP $pids; kill -KILL $pids";
+        Command::new("bash").args(["-c", script, &child.id().to_string()]).status().unwrap();
+        child.wait().unwrap();
+
+        assert!(!left.is_empty());
+        left.iter().for_each(|container| daemon.wait_for_removal(container).unwrap());
+        assert_eq!(world.runs(["list"]).succeeds()[0]["error"]["code"], "RUN_OWNER_LOST");
+    }
 }
