@@ -24,7 +24,7 @@ pub struct Admitted {
     target: Target,
     addresses: io::Result<Vec<IpAddr>>,
     access: Access,
-    is_operators: bool,
+    may_go_unchecked: bool,
 }
 
 impl Admitted {
@@ -37,9 +37,9 @@ impl Admitted {
     }
 
     /// The host's proxy resolves names on a network of its own, so one whose addresses could not be
-    /// checked here is passed on only at the operator's word.
+    /// checked here is passed on only at the operator's word, or for installs.
     pub fn for_proxy(&self) -> io::Result<&Target> {
-        if self.addresses.is_ok() || self.is_operators {
+        if self.addresses.is_ok() || self.may_go_unchecked {
             return Ok(&self.target);
         }
         Err(io::Error::other(
@@ -60,7 +60,8 @@ pub async fn admit<Lookup: Future<Output = io::Result<Vec<IpAddr>>>>(
     resolve: impl FnOnce(String) -> Lookup,
 ) -> Result<Admitted, Reason> {
     // First, since a lookup alone carries data out, to whoever serves the name.
-    let is_registry = registries.targets().any(|registry| registry == target);
+    let is_registry = registries.targets().any(|registry| registry == target)
+        || rules.registries.iter().any(|rule| rule.covers(target));
     let reach = Reach::of(rules, target, is_registry)?;
     let addresses = match &target.host {
         Host::Address(address) => Ok(vec![*address]),
@@ -74,14 +75,17 @@ pub async fn admit<Lookup: Future<Output = io::Result<Vec<IpAddr>>>>(
     };
     let is_covered = rules.operator.iter().any(|rule| rule.covers(target));
     let reads_as_registry = is_registry && reach.reading.is_some();
+    let is_learned = reach.reading.is_some() && rules.set_up != SetUp::Running;
     let access = match zone {
         Some(zone) => reach.access_in(zone)?,
         // It may be private, where only the operator allows uploads.
-        None if reads_as_registry && !is_covered => Access::ReadOnly,
+        None if (reads_as_registry || is_learned) && !is_covered => Access::ReadOnly,
         None => reach.access_in(Zone::Public)?,
     };
-    let is_operators = is_covered || reads_as_registry;
-    Ok(Admitted { target: target.clone(), addresses, access, is_operators })
+    // Where only the proxy resolves public names, nothing could be installed otherwise.
+    let is_for_installs = reach.reading.is_some() && target.has_web_port();
+    let may_go_unchecked = is_covered || reads_as_registry || is_for_installs;
+    Ok(Admitted { target: target.clone(), addresses, access, may_go_unchecked })
 }
 
 /// The furthest zones that the rules let a target lie in.

@@ -22,7 +22,9 @@ pub enum Reason {
     NoNetwork,
     #[error("it is not an allowed host")]
     NotListed,
-    #[error("it is a loopback or private address, which --allow-host must name exactly")]
+    #[error(
+        "it is a loopback or private address, which --allow-host must name exactly, or for set-up the setting network.registries"
+    )]
     PrivateAddress,
     #[error("it is a link-local, metadata or special address, which --allow-host must give as one")]
     GuardedAddress,

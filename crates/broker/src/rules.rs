@@ -14,6 +14,8 @@ pub struct Rules {
     /// These alone open a private address, and only by naming its host exactly.
     pub operator: Vec<HostRule>,
     pub repository: Vec<HostRule>,
+    /// The operator's too, beside those in the mirror settings. They may be private, and are only read.
+    pub registries: Vec<HostRule>,
     pub set_up: SetUp,
 }
 

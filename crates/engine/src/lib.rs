@@ -29,7 +29,7 @@ mod tidy;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockwork_broker::Upstream;
+use lockwork_broker::{HostRule, Upstream};
 use lockwork_core::{Error, ModelName, Result, RunSpec};
 use lockwork_sandbox::Backends;
 use lockwork_store::{Database, Store};
@@ -66,6 +66,8 @@ pub struct Means {
     pub sandboxes: Backends,
     /// The host's own way to the network.
     pub upstream: Upstream,
+    /// Hosts that set-up may read even at a private address.
+    pub registries: Vec<HostRule>,
     pub sandbox_limits: lockwork_sandbox::Limits,
     /// Without one, a run's own model reviews its change.
     pub reviewer: Option<ModelName>,

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use lockwork_broker::{
-    CA_BUNDLE, Denial, Egress, Entrance, HostRule, Mode, Rules, SetUp, Upstream,
-};
+use lockwork_broker::{CA_BUNDLE, Denial, Egress, Entrance, HostRule, Mode, Rules, SetUp};
 use lockwork_core::{Error, Events, Result, RunEvent, RunSpec};
 use lockwork_guest::{FailureKind, Guest, GuestError, HOME, Listener};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::Means;
 use crate::repo_config::{FILE_NAME, RepoConfig};
 
 /// Each once, in the order that they were first denied.
@@ -34,7 +33,7 @@ impl Network {
         phase: Phase,
         spec: &RunSpec,
         config: &RepoConfig,
-        upstream: Upstream,
+        means: &Means,
         events: Events,
         denied: DeniedHosts,
     ) -> Result<Self> {
@@ -42,12 +41,13 @@ impl Network {
             mode: config.network_mode,
             operator: parse(&spec.allow_hosts)?,
             repository: config.allowed_hosts.clone(),
+            registries: means.registries.clone(),
             set_up: match phase {
                 Phase::SetUp => SetUp::Running,
                 Phase::Agent { learned } => SetUp::Reached(parse(&learned)?),
             },
         };
-        let description = describe(&rules);
+        let (description, upstream) = (describe(&rules), means.upstream.clone());
         let is_opened = rules.mode == Mode::Open || !rules.repository.is_empty();
         let notice = |text| events.emit(RunEvent::Notice { text });
         if !rules.is_closed() {

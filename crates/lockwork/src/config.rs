@@ -9,6 +9,7 @@ mod values;
 use std::num::NonZero;
 use std::time::Duration;
 
+use lockwork_broker::HostRule;
 use lockwork_core::{Code, Deliver, Error, ModelName, Result, Tier, Usd};
 
 pub use self::document::Document;
@@ -26,6 +27,7 @@ pub struct Config {
     max_running: Option<usize>,
     pub cache_bytes: u64,
     pub keep_changes_for: Duration,
+    pub registries: Vec<HostRule>,
     sandbox: SandboxSettings,
     models: lockwork_model::Settings,
 }
@@ -58,6 +60,7 @@ impl Default for Config {
             max_running: None,
             cache_bytes: 20 << 30,
             keep_changes_for: Duration::from_secs(90 * 24 * 60 * 60),
+            registries: Vec::new(),
             sandbox: SandboxSettings::default(),
             models: lockwork_model::Settings::default(),
         }

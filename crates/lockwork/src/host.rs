@@ -96,6 +96,7 @@ impl Host {
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),
             upstream: Upstream::from_env(&self.env),
+            registries: config.registries.clone(),
             sandbox_limits: self.sandbox_limits(config)?,
             max_running: config.max_running(),
             cache_bytes: config.cache_bytes,

@@ -145,10 +145,15 @@ fn after_set_up(rules: Rules) -> Rules {
 
 #[tokio::test]
 async fn set_up_reaches_any_public_host_and_only_reads_a_registry() {
-    let rules = Rules { set_up: SetUp::Running, ..Rules::default() };
+    let registries = vec!["*.cache.test".parse().unwrap()];
+    let rules = Rules { set_up: SetUp::Running, registries, ..Rules::default() };
     for (host, answer, expected) in [
         ("a.test:8443", PUBLIC, Ok(Access::Full)),
         ("a.test", "10.0.0.1", Err(PrivateAddress)),
+        ("a.test", "unresolved", Ok(Access::Full)),
+        ("wiki.internal", "unresolved", Err(PrivateAddress)),
+        ("a.cache.test", "10.0.0.1", Ok(Access::ReadOnly)),
+        ("a.cache.test", "169.254.169.254", Err(GuardedAddress)),
         ("mirror.test", PUBLIC, Ok(Access::ReadOnly)),
         ("mirror.test", "10.0.0.1", Ok(Access::ReadOnly)),
         ("mirror.test", "unresolved", Ok(Access::ReadOnly)),
@@ -167,6 +172,7 @@ async fn an_agent_only_reads_what_set_up_reached() {
     let rules = after_set_up(Rules::default());
     assert_eq!(access(&rules, "a.test", PUBLIC).await, Ok(Access::ReadOnly));
     assert_eq!(access(&rules, "a.test", "10.0.0.1").await, Err(PrivateAddress));
+    assert_eq!(access(&rules, "a.test", "unresolved").await, Ok(Access::ReadOnly));
     assert_eq!(access(&rules, "mirror.test", "10.0.0.1").await, Ok(Access::ReadOnly));
     assert_eq!(refusal_with_no_lookup(&rules, "b.test").await, Some(NotListed));
 }

@@ -74,8 +74,8 @@ impl Execution<'_> {
     }
 
     pub(super) fn network(&self, phase: Phase, config: &RepoConfig) -> Result<Network> {
-        let (upstream, events) = (self.means.upstream.clone(), self.log.events.clone());
-        Network::new(phase, &self.run.spec, config, upstream, events, self.denied_hosts.clone())
+        let (events, denied) = (self.log.events.clone(), self.denied_hosts.clone());
+        Network::new(phase, &self.run.spec, config, self.means, events, denied)
     }
 
     pub(super) fn backend(&self) -> Result<Arc<dyn Backend>> {

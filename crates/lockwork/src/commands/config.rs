@@ -106,7 +106,9 @@ impl Setting {
         };
         let json = |text: &str| match (kind, text.parse::<serde_json::Number>()) {
             (Kind::Number, Ok(number)) => number.into(),
-            (Kind::Folders, _) => text.split(':').filter(|folder| !folder.is_empty()).collect(),
+            (Kind::List(separator), _) => {
+                text.split(separator).filter(|it| !it.is_empty()).collect()
+            }
             _ => text.into(),
         };
         let value = text.as_deref().map_or(serde_json::Value::Null, json);

@@ -33,8 +33,8 @@ pub struct Declaration {
 pub enum Kind {
     Text,
     Number,
-    /// A list in the file, and joined by `:` elsewhere.
-    Folders,
+    /// A list in the file, and joined by this elsewhere.
+    List(char),
     Url,
     Secret,
 }
@@ -135,9 +135,10 @@ impl Key {
 
     pub fn apply(&self, config: &mut Config, value: &Value) -> Result<()> {
         let kind = self.declaration.kind;
+        let is_list = matches!(kind, Kind::List(_));
         let applied = match kind.text_of(value).as_deref().map(str::trim) {
-            None => Err(if kind == Kind::Folders { "a list of paths" } else { "one value" }.into()),
-            Some("") if kind != Kind::Folders => Err("given a value, or unset".into()),
+            None => Err(if is_list { "a list of texts" } else { "one value" }.into()),
+            Some("") if !is_list => Err("given a value, or unset".into()),
             Some(text) => (self.declaration.apply)(config, &Given { names: &self.names, text }),
         };
         applied.map_err(|expected| {
@@ -174,8 +175,8 @@ impl Kind {
         match (self, text.parse::<i64>(), text.parse::<f64>()) {
             (Self::Number, Ok(whole), _) => whole.into(),
             (Self::Number, _, Ok(fraction)) => fraction.into(),
-            (Self::Folders, ..) => {
-                text.split(':').map(str::trim).filter(|it| !it.is_empty()).collect()
+            (Self::List(separator), ..) => {
+                text.split(separator).map(str::trim).filter(|it| !it.is_empty()).collect()
             }
             _ => text.into(),
         }
@@ -190,7 +191,7 @@ impl Kind {
                 Ok(url) => url.redacted(),
                 Err(_) => HIDDEN.to_owned(),
             },
-            Self::Text | Self::Number | Self::Folders => text.trim().to_owned(),
+            Self::Text | Self::Number | Self::List(_) => text.trim().to_owned(),
         }
     }
 
@@ -201,8 +202,9 @@ impl Kind {
             Value::Float(number) => Some(number.value().to_string()),
             Value::Boolean(flag) => Some(flag.value().to_string()),
             Value::Datetime(date) => Some(date.value().to_string()),
-            Value::Array(items) if self == Self::Folders => {
-                Some(items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(":"))
+            Value::Array(items) if let Self::List(separator) = self => {
+                let items = items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?;
+                Some(items.join(&separator.to_string()))
             }
             Value::Array(_) | Value::InlineTable(_) => None,
         }

@@ -5,13 +5,13 @@ use lockwork_model::ProviderSettings;
 use lockwork_sandbox::{HostView, Limits as SandboxLimits};
 
 use super::Config;
-use super::key::Kind::{Folders, Number, Secret, Text, Url};
+use super::key::Kind::{List, Number, Secret, Text, Url};
 use super::key::{Declaration, Expected, Given};
 use super::values::{duration_text, size_text};
 
 /// Declares `pattern`, whose value is parsed into the place that `apply` names.
 macro_rules! key {
-    ($pattern:literal, $kind:ident, $about:literal, |$config:ident, $given:ident| $apply:expr) => {
+    ($pattern:literal, $kind:expr, $about:literal, |$config:ident, $given:ident| $apply:expr) => {
         Declaration::new($pattern, $kind, $about, |$config: &mut Config, $given: &Given| {
             $apply;
             Ok::<(), Expected>(())
@@ -51,6 +51,9 @@ pub static DECLARATIONS: &[Declaration] = &[
         |config, given| config.keep_changes_for = given.duration()?)
         .defaults_to(|| duration_text(Config::default().keep_changes_for)),
 
+    key!("network.registries", List(','), "hosts that set-up may read although their address is private",
+        |config, given| config.registries = given.hosts()?),
+
     key!("sandbox.memory", Text, "one sandbox's memory",
         |config, given| config.sandbox.memory_bytes = Some(given.size()?))
         .defaults_to(|| size_text(SandboxLimits::default().memory_bytes))
@@ -62,7 +65,7 @@ pub static DECLARATIONS: &[Declaration] = &[
     key!("sandbox.disk", Text, "one sandbox's files; unset, half of the disk",
         |config, given| config.sandbox.disk_bytes = Some(given.size()?))
         .outranked_by(SandboxLimits::DISK_VARIABLE),
-    key!("sandbox.show", Folders, "more folders that sandboxes see, read-only",
+    key!("sandbox.show", List(':'), "more folders that sandboxes see, read-only",
         |config, given| config.sandbox.shown = given.folders()?)
         .outranked_by(HostView::SHOW_VARIABLE),
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
+use lockwork_broker::HostRule;
 use lockwork_core::{ModelName, Usd};
 use lockwork_model::{HttpUrl, ModelInfo, ModelSettings, ProviderSettings};
 use lockwork_sandbox::Limits;
@@ -85,6 +86,12 @@ impl Given<'_> {
         let folders = self.text.split(':').map(str::trim).filter(|folder| !folder.is_empty());
         let full = |it: &str| (it.starts_with('/') || it.starts_with("~/")).then(|| it.to_owned());
         folders.map(full).collect::<Option<_>>().ok_or("paths that start with / or ~/".into())
+    }
+
+    pub fn hosts(&self) -> Parsed<Vec<HostRule>> {
+        let hosts = self.text.split([',', ' ']).filter(|host| !host.is_empty()).map(str::parse);
+        let expected = "hosts with commas between them, such as a.example.com,*.example.org";
+        hosts.collect::<Result<_, _>>().map_err(|_| expected.into())
     }
 
     pub fn url(&self) -> Parsed<HttpUrl> {

@@ -1,6 +1,6 @@
 //! Shows a run's log: a line for each thing that happened and, on a terminal, a live status line.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -24,6 +24,8 @@ pub struct Progress {
     usage: Usage,
     /// The calls in flight, by id.
     calls: HashMap<String, String>,
+    /// Those shown, as host and reason.
+    denials: HashSet<(String, String)>,
 }
 
 /// Where the lines go.
@@ -60,8 +62,15 @@ impl Progress {
         }
         let doing = "waiting to start".to_owned();
         status.set_message(doing.clone());
-        let progress =
-            Self { status, lines, doing, step: 0, usage: Usage::default(), calls: HashMap::new() };
+        let progress = Self {
+            status,
+            lines,
+            doing,
+            step: 0,
+            usage: Usage::default(),
+            calls: HashMap::new(),
+            denials: HashSet::new(),
+        };
         progress.write(vec![labelled("run", &paint(BOLD, &run.id.short()))]);
         progress
     }
@@ -161,6 +170,12 @@ impl Progress {
                 let added = paint(GOOD, &format!("+{lines_added}"));
                 let removed = paint(BAD, &format!("-{lines_removed}"));
                 line("change", &format!("{}, {added} {removed}", figures::counted(files, "file")))
+            }
+            // Programs retry.
+            RunEvent::Denied { host, reason }
+                if !self.denials.insert((host.clone(), reason.clone())) =>
+            {
+                Vec::new()
             }
             RunEvent::Denied { host, reason } => {
                 line("denied", &paint(WARN, &one_line(&format!("{host}: {reason}"))))
