@@ -49,9 +49,11 @@ impl Network {
         };
         let (description, upstream) = (describe(&rules), means.upstream.clone());
         let is_opened = rules.mode == Mode::Open || !rules.repository.is_empty();
+        let has_followed_set_up = rules.read_only().next().is_some();
         let notice = |text| events.emit(RunEvent::Notice { text });
         if !rules.is_closed() {
-            upstream.problems().iter().for_each(|problem| notice(format!("{problem}.")));
+            let problems = upstream.problems().iter().filter(|_| !has_followed_set_up);
+            problems.for_each(|problem| notice(format!("{problem}.")));
             // The user may not have read a cloned repository's settings.
             if is_opened && rules.set_up != SetUp::Running {
                 notice(format!("{FILE_NAME} opens the network. {description}"));

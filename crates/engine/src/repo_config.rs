@@ -97,7 +97,9 @@ impl RepoConfig {
         };
         match read() {
             Ok(bytes) => Self::parse(&bytes).map(Some),
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                refuse_near_miss(&Files::of_folder(folder.to_owned())).map(|()| None)
+            }
             Err(cause) => Err(invalid("", cause, "make it an ordinary file that you can read")),
         }
     }
@@ -107,7 +109,11 @@ impl RepoConfig {
         match origin.work_tree() {
             Some(tree) => Ok(Self::read(tree.path())?.unwrap_or_default()),
             None => {
-                Self::parse(&Files::of_commit(mirror, base)?.read(FILE_NAME)?.unwrap_or_default())
+                let files = Files::of_commit(mirror, base)?;
+                match files.read(FILE_NAME)? {
+                    Some(bytes) => Self::parse(&bytes),
+                    None => refuse_near_miss(&files).map(|()| Self::default()),
+                }
             }
         }
     }
@@ -119,11 +125,8 @@ impl RepoConfig {
         // The parser bounds depth and aliases by default, and follows a byte-order mark.
         let file: Option<File> = serde_saphyr::from_reader(bytes).map_err(|fault| {
             let place = fault.location().map(|at| format!(":{}:{}", at.line(), at.column()));
-            invalid(
-                &place.unwrap_or_default(),
-                fault.without_snippet(),
-                &advice(fault.without_snippet()),
-            )
+            let (fault, advice) = explained(fault.without_snippet());
+            invalid(&place.unwrap_or_default(), fault, &advice)
         })?;
         let File { setup, verify, env, image, network, gate } = file.unwrap_or_default();
         let NetworkSection { mode, allow } = network.unwrap_or_default();
@@ -142,14 +145,33 @@ impl RepoConfig {
     }
 }
 
-fn advice(fault: &serde_saphyr::Error) -> String {
+/// Settings that are silently ignored could be a required check, or a closed network.
+fn refuse_near_miss(files: &Files) -> Result<()> {
+    let is_near = |name: &String| {
+        let name = name.to_lowercase();
+        [".lockwork.yml", ".lockwork.yaml", ".lockwork.yml.txt"].contains(&name.as_str())
+    };
+    let Some(name) = files.names("").into_iter().find(is_near) else { return Ok(()) };
+    let fault = format!("`{name}` is there instead, and would not be read");
+    Err(invalid("", fault, &format!("make it an ordinary file named {FILE_NAME}")))
+}
+
+/// The fault without its place, and what to do.
+fn explained(fault: &serde_saphyr::Error) -> (String, String) {
+    let text = fault.to_string();
+    let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(text, _)| text);
     if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = fault {
         let distance = |key: &&&str| strsim::damerau_levenshtein(&field.to_lowercase(), key);
         if let Some(key) = expected.iter().min_by_key(distance) {
-            return format!("the nearest valid key is `{key}`");
+            return (text.to_owned(), format!("the nearest valid key is `{key}`"));
         }
     }
-    "correct the file; a value that starts with * or holds `: ` needs quotes".to_owned()
+    let (text, advice) = match text.split_once(", set DuplicateKeyPolicy") {
+        Some((text, _)) => (text, "remove one of the two"),
+        None if text.contains("tab") => (text, "indent with spaces"),
+        None => (text, "correct the file; a value that starts with * or holds `: ` needs quotes"),
+    };
+    (text.to_owned(), advice.to_owned())
 }
 
 fn invalid(place: &str, fault: impl Display, hint: &str) -> Error {
@@ -296,6 +318,7 @@ mod tests {
             assert_eq!(code, Code::InvalidConfig);
             assert!(message.starts_with(&format!("{FILE_NAME}{start}")), "{message}");
             assert!(message.contains(cause), "{message}");
+            assert!(!message.contains(" at line ") && !message.contains("Policy"), "{message}");
         }
     }
 }

@@ -14,7 +14,7 @@ pub struct SetUpPlan {
 
 impl SetUpPlan {
     pub fn new(config: &RepoConfig, files: &Files) -> Self {
-        let detect = || detect::projects(files).into_iter().map(|it| it.set_up).collect();
+        let detect = || detect::projects(files).into_iter().filter_map(|it| it.set_up).collect();
         let commands: Vec<String> = config.setup.clone().unwrap_or_else(detect);
         let tools = detect::needed_tools(&commands, files);
         Self { commands, detected: config.setup.is_none(), tools }

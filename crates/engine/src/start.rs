@@ -6,6 +6,7 @@ use lockwork_workspace::{Change, Origin, Start};
 
 use crate::Engine;
 use crate::launch::no_work_tree;
+use crate::repo_config::FILE_NAME;
 
 const MAX_NAMED: usize = 3;
 
@@ -48,7 +49,7 @@ pub async fn left_out(spec: &RunSpec) -> Vec<String> {
     let Some(tree) = tree.filter(|_| starts_from_checkout) else { return Vec::new() };
     // This only informs, so a tree that cannot be read does not stop the run.
     let mut found = tree.uncommitted().await.unwrap_or_default();
-    found.changed.retain(|_| !spec.dirty);
+    found.changed.retain(|file| !spec.dirty && !file.is_named(FILE_NAME));
     found.ignored.retain(|file| {
         let is_copied = spec.copy.iter().any(|name| file.is_named(name));
         path::sensitive(file) == Some(path::DOTENV) && !is_copied

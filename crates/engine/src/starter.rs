@@ -6,7 +6,8 @@ use crate::detect;
 
 pub fn starter_config(files: &Files) -> String {
     let projects = detect::projects(files);
-    let setup = key("setup", projects.iter().map(|it| &it.set_up), "./scripts/install.sh");
+    let setup =
+        key("setup", projects.iter().filter_map(|it| it.set_up.as_ref()), "./scripts/install.sh");
     let verify = key("verify", projects.iter().filter_map(|it| it.test.as_ref()), "make test");
     let image = projects.first().map_or("buildpack-deps:stable", |project| project.image);
     format!(

@@ -149,8 +149,10 @@ impl Capture<'_> {
         if self.candidates.contains_key(path) && !is_folder(stat) {
             return Ok(true);
         }
-        // Our rules do not reach into another repository, and a write there must not vanish.
-        if is_ignored && !self.is_within_submodule(path) {
+        // Our rules do not reach into another repository, and a write there must not vanish. One
+        // that set-up filled has its own rules in place.
+        let is_filled = |submodule| self.layer.is_some_and(|layer| layer.holds(submodule));
+        if is_ignored && self.submodule_above(path).is_none_or(is_filled) {
             return Ok(false);
         }
         if let Some(layer) = self.layer.filter(|_| self.manifest.entry(path).is_none()) {
@@ -168,9 +170,10 @@ impl Capture<'_> {
         Ok(true)
     }
 
-    fn is_within_submodule(&self, path: &[u8]) -> bool {
-        let mut tracked = ancestors(path).skip(1).map_while(|folder| self.manifest.entry(folder));
-        tracked.any(|entry| entry.kind == Kind::Submodule)
+    fn submodule_above<'p>(&self, path: &'p [u8]) -> Option<&'p [u8]> {
+        let mut tracked =
+            ancestors(path).skip(1).map_while(|it| Some((it, self.manifest.entry(it)?)));
+        tracked.find(|(_, entry)| entry.kind == Kind::Submodule).map(|(folder, _)| &**folder)
     }
 
     fn read(&mut self, path: BString, candidate: &Candidate<'_>) -> io::Result<()> {
@@ -209,7 +212,7 @@ impl Capture<'_> {
         if before != after {
             let size = after.as_ref().map_or(0, |version| version.bytes.len() as u64);
             self.bytes_left = room.saturating_sub(size);
-            let within_submodule = self.is_within_submodule(&path);
+            let within_submodule = self.submodule_above(&path).is_some();
             let path = RepoPath::new(path);
             self.change.files.push(FileEdit { path, before, after, within_submodule });
         }

@@ -259,6 +259,18 @@ impl Checkout {
         Ok(())
     }
 
+    /// Puts the tracked files and those of `start` back, and leaves all others. No process of the
+    /// sandbox may live.
+    pub fn undo_edits(&mut self, start: &Start) -> Result<()> {
+        let mut undo = || {
+            let root = Root::open(&self.tree())?;
+            self.drift = compare(&root, &self.manifest)?;
+            self.reset_tracked(|_, _| true)?;
+            start.write(&root, self.occupant.owner)
+        };
+        undo().context(Code::WorkspaceFailed, "undo set-up's edits")
+    }
+
     /// Wipes a borrowed checkout. No process of its sandbox may live.
     pub fn give_back(mut self) {
         // As in `release`.
@@ -280,17 +292,24 @@ impl Checkout {
     }
 
     fn reset(&mut self) -> io::Result<()> {
-        let (root, objects) = (Root::open(&self.tree())?, self.mirror.objects()?);
-        let (owner, sources) = (self.occupant.owner, self.set_up.as_ref().map(SetUp::sources));
-        let reset = Reset { root: &root, objects: &objects, owner, sources };
         if self.set_up.is_none() && self.layer.take().is_some() {
             Layer::forget(&self.folder)?;
         }
+        self.reset_tracked(|layer, path| layer.is_some_and(|layer| layer.holds(path)))?;
+        let Self { layer: Some(layer), set_up: Some(set_up), .. } = self else { return Ok(()) };
+        layer.restore(set_up, &self.folder, &self.manifest, self.occupant.owner)
+    }
+
+    /// Removes the untracked paths too, but for those that it `spares`.
+    fn reset_tracked(&mut self, spares: fn(Option<&Layer>, &[u8]) -> bool) -> io::Result<()> {
+        let (root, objects) = (Root::open(&self.tree())?, self.mirror.objects()?);
+        let (owner, sources) = (self.occupant.owner, self.set_up.as_ref().map(SetUp::sources));
+        let reset = Reset { root: &root, objects: &objects, owner, sources };
         let mut drift = std::mem::take(&mut self.drift);
-        let is_layers = |path: &mut BString| {
-            self.manifest.entry(path).is_none() && self.layer.iter().any(|it| it.holds(path))
+        let is_spared = |path: &mut BString| {
+            self.manifest.entry(path).is_none() && spares(self.layer.as_ref(), path)
         };
-        let spared: Vec<BString> = drift.paths.extract_if(.., is_layers).collect();
+        let spared: Vec<BString> = drift.paths.extract_if(.., is_spared).collect();
         reset.discard(&mut self.manifest, &drift)?;
         let tree = objects.reader().tree_of(self.claim.base)?;
         let outdated =
@@ -310,10 +329,7 @@ impl Checkout {
         if !index.exists() {
             git_dir::write_index(&index, &self.manifest, tree.kind(), &self.occupant)?;
         }
-        match self.layer.as_mut().zip(self.set_up.as_ref()) {
-            Some((layer, set_up)) => layer.restore(set_up, &self.folder, &self.manifest, owner),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     fn remove_private_folders(&self) -> io::Result<()> {

@@ -63,6 +63,8 @@ pub struct Outcome {
     pub hosts: Vec<String>,
     /// With any, the result serves only the runs that waited for it.
     pub failures: Vec<Verified>,
+    /// The network rules, if they denied it something. It then serves only runs that have the same.
+    pub denied_by: Option<String>,
 }
 
 /// Where the cache has, or will have, the result of one recipe on one set of lock files.
@@ -73,6 +75,7 @@ pub struct Slot {
     base: Base,
     family: String,
     key: String,
+    rules: String,
     asked: SystemTime,
 }
 
@@ -85,17 +88,28 @@ pub enum Found {
 }
 
 impl Pool {
-    pub fn set_up_slot(&self, mirror: &Mirror, base: &Base, recipe: &Recipe) -> Result<Slot> {
+    pub fn set_up_slot(
+        &self,
+        mirror: &Mirror,
+        base: &Base,
+        recipe: &Recipe,
+        rules: String,
+    ) -> Result<Slot> {
         let (family, key) =
             recipe.names(mirror, base).context(Code::WorkspaceFailed, "read the lock files")?;
         let (pool, mirror, base) = (self.clone(), mirror.clone(), base.clone());
-        Ok(Slot { pool, mirror, base, family, key, asked: SystemTime::now() })
+        Ok(Slot { pool, mirror, base, family, key, rules, asked: SystemTime::now() })
     }
 }
 
 impl Slot {
     pub fn look(&self) -> Result<Found> {
         self.try_look().context(Code::WorkspaceFailed, "open the set-up cache")
+    }
+
+    fn is_served_by(&self, Record { outcome, ended, .. }: &Record) -> bool {
+        (outcome.failures.is_empty() || *ended >= self.asked)
+            && outcome.denied_by.as_ref().is_none_or(|rules| *rules == self.rules)
     }
 
     fn try_look(&self) -> io::Result<Found> {
@@ -107,8 +121,7 @@ impl Slot {
             fs::create_dir_all(&folder)?;
             let in_use = lock_file(&folder)?;
             in_use.lock_shared()?;
-            let serves = |it: &Record| it.outcome.failures.is_empty() || it.ended >= self.asked;
-            if let Some(record) = Record::load(&folder).filter(serves) {
+            if let Some(record) = Record::load(&folder).filter(|it| self.is_served_by(it)) {
                 let family = self.family.clone();
                 return Ok(Found::Cached(SetUp { folder, family, record, in_use: in_use.into() }));
             }
@@ -122,7 +135,7 @@ impl Slot {
                 }
                 continue;
             };
-            // Runs may still be using a result that failed.
+            // Runs may still be using a result that does not serve this one.
             if !folder.join(RECORD).exists() || in_use.try_lock().is_ok() {
                 in_use.lock_shared()?;
                 cache::empty(&folder)?;

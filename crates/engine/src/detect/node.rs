@@ -25,14 +25,19 @@ pub(super) fn project(folder: &Folder<'_>) -> Option<Project> {
         Some("npm") => "npm ci".to_owned(),
         Some("yarn") if is_modern_yarn(folder) => "yarn install --immutable".to_owned(),
         Some(_) => format!("{manager} install --frozen-lockfile"),
-        None if DEPENDENCY_KEYS.iter().all(|key| package.get(key).is_none()) => return None,
         None if manager == "npm" => "npm install --no-package-lock".to_owned(),
         None => format!("{manager} install"),
     };
     // What `npm init` writes always fails.
     let script = package["scripts"]["test"].as_str().filter(|it| !it.contains("no test specified"));
     let test = if manager == "bun" { "bun run test".to_owned() } else { format!("{manager} test") };
-    Some(Project { set_up, test: script.map(|_| test), image: "node:22" })
+    let needs_any =
+        locked.is_some() || DEPENDENCY_KEYS.iter().any(|key| package.get(key).is_some());
+    Some(Project {
+        set_up: needs_any.then_some(set_up),
+        test: script.map(|_| test),
+        image: "node:22",
+    })
 }
 
 /// The npm package that holds `manager`, in a version that reads this project's lock file.

@@ -2,16 +2,23 @@ use toml::{Table, Value};
 
 use super::{Folder, Project};
 
-const NEW_ENVIRONMENT: &str = "python3 -m venv .venv";
+/// Cleared, so that a dependency which a change removes is gone.
+const NEW_ENVIRONMENT: &str = "python3 -m venv --clear .venv";
+const TEST_DEPTH: usize = 2;
 const TEST_NAMES: [&str; 3] = ["test", "tests", "testing"];
 const DEVELOPMENT: &str = "dev";
 
 pub(super) fn project(folder: &Folder<'_>) -> Option<Project> {
     let text = folder.has("pyproject.toml").then(|| folder.text("pyproject.toml")).flatten();
     let settings: Table = text.and_then(|text| toml::from_str(&text).ok()).unwrap_or_default();
-    let has_tests = ["test", "tests", "conftest.py", "pytest.ini"].iter().any(|it| folder.has(it))
-        || folder.names.iter().any(|name| name.starts_with("test_") && name.ends_with(".py"))
-        || find(&settings, ["tool", "pytest"]).is_some();
+    let has_tests = || {
+        let is_test = |name: &str| {
+            ["test", "tests", "tests.py", "conftest.py"].contains(&name)
+                || (name.starts_with("test_") && name.ends_with(".py"))
+        };
+        find(&settings, ["tool", "pytest"]).is_some() || folder.has_below(TEST_DEPTH, is_test)
+    };
+    let locks_pytest = |lock| folder.text(lock).is_some_and(|text| text.contains("\"pytest\""));
     let extras = for_testing(|name| match find(&settings, ["project", "optional-dependencies"]) {
         Some(extras) => extras.get(name).is_some(),
         None => is_setuptools_extra(folder, name),
@@ -21,12 +28,15 @@ pub(super) fn project(folder: &Folder<'_>) -> Option<Project> {
         names.iter().map(|name| format!(" --{flag} {name}")).collect()
     };
 
-    let set_up = if folder.has("uv.lock") {
-        format!("uv sync --frozen{}{}", flags("extra", &extras), flags("group", &groups))
+    let (set_up, has_pytest) = if folder.has("uv.lock") {
+        let sync =
+            format!("uv sync --frozen{}{}", flags("extra", &extras), flags("group", &groups));
+        (sync, locks_pytest("uv.lock"))
     } else if folder.has("poetry.lock") || find(&settings, ["tool", "poetry"]).is_some() {
-        format!("{NEW_ENVIRONMENT} && poetry install")
-    } else if folder.has("Pipfile.lock") {
-        format!("{NEW_ENVIRONMENT} && pipenv sync --dev")
+        (format!("{NEW_ENVIRONMENT} && poetry install"), locks_pytest("poetry.lock"))
+    } else if folder.has("Pipfile") {
+        let install = if folder.has("Pipfile.lock") { "sync" } else { "install" };
+        (format!("{NEW_ENVIRONMENT} && pipenv {install} --dev"), locks_pytest("Pipfile.lock"))
     } else {
         let is_package = folder.has("setup.py")
             || ["project", "build-system"].iter().any(|key| settings.contains_key(*key));
@@ -34,18 +44,26 @@ pub(super) fn project(folder: &Folder<'_>) -> Option<Project> {
             [] => " -e .".to_owned(),
             extras => format!(" -e '.[{}]'", extras.join(",")),
         });
-        let files = requirements(folder).into_iter().map(|file| format!(" -r {file}"));
-        let wanted = String::from_iter(package.into_iter().chain(files)) + &flags("group", &groups);
-        if wanted.is_empty() {
+        let files = Vec::from_iter(requirements(folder).iter().map(|file| format!(" -r {file}")));
+        let own = package.unwrap_or_default() + &flags("group", &groups);
+        if files.is_empty() && own.is_empty() {
             return None;
         }
         // `--group` is newer than the pip of most Pythons.
-        let upgrade = if groups.is_empty() { "" } else { " && .venv/bin/pip install -U pip" };
-        let runner = if has_tests { " pytest" } else { "" };
-        format!("{NEW_ENVIRONMENT}{upgrade} && .venv/bin/pip install{wanted}{runner}")
+        let (upgrade, has_pytest) =
+            ((!groups.is_empty()).then(|| " -U pip".to_owned()), has_tests());
+        // One at a time: a file with hashes allows nothing else, and the package may not build.
+        let steps =
+            upgrade.into_iter().chain(files).chain(has_pytest.then(|| " pytest".to_owned()));
+        let steps = steps.chain([own]).filter(|step| !step.is_empty());
+        let steps = String::from_iter(steps.map(|step| format!(" && .venv/bin/pip install{step}")));
+        (format!("{NEW_ENVIRONMENT}{steps}"), has_pytest)
     };
-    let test = has_tests.then(|| ".venv/bin/python -m pytest".to_owned());
-    Some(Project { set_up, test, image: "python:3" })
+    let test = match folder.has("manage.py") {
+        true => Some(".venv/bin/python manage.py test"),
+        false => has_pytest.then_some(".venv/bin/python -m pytest"),
+    };
+    Some(Project { set_up: Some(set_up), test: test.map(str::to_owned), image: "python:3" })
 }
 
 fn find<'a>(settings: &'a Table, [section, key]: [&str; 2]) -> Option<&'a Value> {
@@ -61,7 +79,8 @@ fn for_testing(exists: impl Fn(&str) -> bool) -> Vec<&'static str> {
 /// A guess, since only running `setup.py` would tell. pip merely warns of a wrong one.
 fn is_setuptools_extra(folder: &Folder<'_>, name: &str) -> bool {
     let files = ["setup.py", "setup.cfg"].into_iter().filter(|file| folder.has(file));
-    let spellings = [format!("\"{name}\":"), format!("'{name}':"), format!("\n{name} =")];
+    let spellings =
+        [format!("\"{name}\":"), format!("'{name}':"), format!("\n{name} ="), format!("\n{name}=")];
     files
         .filter_map(|file| folder.text(file))
         .any(|text| text.contains("extras_require") && spellings.iter().any(|it| text.contains(it)))

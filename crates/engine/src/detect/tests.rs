@@ -3,7 +3,7 @@ use std::fs;
 use super::*;
 
 const NEEDS: (&str, &str) = ("package.json", r#"{"dependencies": {"a": "1"}}"#);
-const VENV: &str = "python3 -m venv .venv && ";
+const VENV: &str = "python3 -m venv --clear .venv && ";
 
 /// Also as an editor on Windows would save them.
 fn with_files(files: &[(&str, &str)], check: impl Fn(&Files)) {
@@ -21,7 +21,9 @@ fn with_files(files: &[(&str, &str)], check: impl Fn(&Files)) {
 #[track_caller]
 fn assert_set_up(files: &[(&str, &str)], expected: &[&str]) {
     with_files(files, |found| {
-        let commands = projects(found).into_iter().map(|it| it.set_up.replace(VENV, "… "));
+        let commands = projects(found).into_iter().filter_map(|it| it.set_up);
+        let commands =
+            commands.map(|it| it.replace(VENV, "… ").replace(".venv/bin/pip install", "pip"));
         assert_eq!(Vec::from_iter(commands), expected, "{files:?}");
     });
 }
@@ -46,27 +48,28 @@ fn a_python_project_gets_what_its_tests_need() {
     let (extras, groups) = (("pyproject.toml", settings), "[dependency-groups]\ndev = []\n");
     assert_set_up(&[extras, ("uv.lock", "")], &["uv sync --frozen --extra test"]);
     assert_set_up(&[extras, ("poetry.lock", "")], &["… poetry install"]);
-    assert_set_up(&[extras, ("tests/a", "")], &["… .venv/bin/pip install -e '.[test]' pytest"]);
-    assert_set_up(
-        &[("pyproject.toml", groups)],
-        &["… .venv/bin/pip install -U pip && .venv/bin/pip install --group dev"],
-    );
+    assert_set_up(&[extras, ("src/a/tests/b", "")], &["… pip pytest && pip -e '.[test]'"]);
+    assert_set_up(&[("pyproject.toml", groups)], &["… pip -U pip && pip --group dev"]);
     assert_set_up(
         &[("setup.py", "extras_require={'tests': []}"), ("requirements-dev.txt", "")],
-        &["… .venv/bin/pip install -e '.[tests]' -r requirements-dev.txt"],
+        &["… pip -r requirements-dev.txt && pip -e '.[tests]'"],
     );
     assert_set_up(
         &[("requirements.txt", ""), ("requirements/test.txt", ""), ("requirements/dev.txt", "")],
-        &["… .venv/bin/pip install -r requirements.txt -r requirements/test.txt"],
+        &["… pip -r requirements.txt && pip -r requirements/test.txt"],
     );
     assert_set_up(&[("pyproject.toml", "[tool.ruff]\n")], &[]);
 }
 
 #[test]
-fn folders_count_only_where_the_top_is_no_project() {
+fn a_folder_counts_unless_it_may_be_part_of_the_project_at_the_top() {
     let (web, lock) = (("my web/package.json", "{}"), ("my web/package-lock.json", ""));
     assert_set_up(&[web, lock, ("docs/requirements.txt", "")], &["cd './my web' && npm ci"]);
     assert_set_up(&[web, lock, ("uv.lock", "")], &["uv sync --frozen"]);
+    assert_set_up(
+        &[NEEDS, ("backend/uv.lock", ""), ("web/package.json", NEEDS.1)],
+        &["npm install --no-package-lock", "cd ./backend && uv sync --frozen"],
+    );
     let samples = ["a/uv.lock", "b/uv.lock", "c/uv.lock", "d/uv.lock", "e/uv.lock"];
     assert_set_up(&samples.map(|path| (path, "")), &[]);
 }
@@ -80,7 +83,7 @@ fn a_package_manager_is_installed_unless_the_commands_see_to_it() {
             assert_eq!(Vec::from_iter(packages.map(|it| it.trim_matches('\''))), expected);
         });
     };
-    installs("cd a && pnpm i", &[("pnpm-lock.yaml", "lockfileVersion: '6.0'\n")], &["pnpm@8"]);
+    installs("cd a && pnpm i", &[("a/pnpm-lock.yaml", "lockfileVersion: '6.0'\n")], &["pnpm@8"]);
     let yarn = ("package.json", r#"{"packageManager": "yarn@4.1.0+sha224.1"}"#);
     installs("yarn", &[yarn], &["@yarnpkg/cli-dist@4.1.0"]);
     installs("npm i -g pnpm@9 && pnpm i", &[], &[]);

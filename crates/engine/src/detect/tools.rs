@@ -23,8 +23,13 @@ pub(crate) fn needed_tools(commands: &[String], files: &Files) -> Vec<Tool> {
         let first_use = steps().find_map(|step| step.split_whitespace().position(is_named));
         first_use == Some(0)
     };
+    let folder_of = |name: &str| {
+        let user = commands.iter().find(|command| command.contains(name));
+        let folder = user.and_then(|command| command.strip_prefix("cd ")?.split_once(" &&"));
+        folder.map_or("", |(folder, _)| folder.trim_matches(['\'', '"']).trim_start_matches("./"))
+    };
     let from_npm = FROM_NPM.into_iter().filter(is_needed).map(|name| {
-        let package = shell_quoted(&node::package_of(name, &Folder::at(files, "")));
+        let package = shell_quoted(&node::package_of(name, &Folder::at(files, folder_of(name))));
         Tool { name, install: format!("npm install --global --prefix ~/.local {package}") }
     });
     let from_pip = FROM_PIP.into_iter().filter(is_needed).map(|name| Tool {

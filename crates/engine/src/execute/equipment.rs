@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockwork_core::{Error, Result};
-use lockwork_guest::{HOME, WORKSPACE};
+use lockwork_guest::{Guest, HOME, WORKSPACE};
 use lockwork_sandbox::{Backend, Env, Sandbox, Spec, USUAL_PATH};
 use lockwork_workspace::{Change, Checkout, SetUp};
 use tokio_util::task::AbortOnDropHandle;
@@ -13,6 +13,7 @@ use super::{Execution, Ground};
 use crate::network::{Network, Phase};
 use crate::repo_config::RepoConfig;
 use crate::sandboxing;
+use crate::set_up_plan::SetUpPlan;
 
 /// For whatever runs commands on a tree that an agent may have touched.
 pub(super) struct Equipment {
@@ -33,6 +34,13 @@ impl Equipment {
 
     pub fn set_up(&self) -> Option<SetUp> {
         self.installed.as_ref().map(|installed| installed.result.clone())
+    }
+
+    /// Whether `change`, which has this plan, needs another set-up than the base's.
+    pub fn is_outdated(&self, plan: &SetUpPlan, change: &Change) -> bool {
+        let suits =
+            |it: &Installed| it.plan.commands == plan.commands && !it.recipe.is_outdated_by(change);
+        !plan.commands.is_empty() && !self.installed.as_ref().is_some_and(suits)
     }
 
     /// For an agent that starts from `change`.
@@ -85,6 +93,21 @@ impl Execution<'_> {
 
     pub(super) fn image(&self, config: &RepoConfig) -> Option<String> {
         self.run.spec.image.clone().or_else(|| config.image.clone())
+    }
+
+    /// Gives `work` a sandbox of its own. Also returns whether that passed its disk limit.
+    pub(super) async fn in_sandbox<Work: Future>(
+        &self,
+        checkout: &Checkout,
+        ground: &Ground,
+        access: Access<'_>,
+        work: impl FnOnce(Guest) -> Work,
+    ) -> Result<(Work::Output, bool)> {
+        let (sandbox, _network) = self.start_sandbox(checkout, ground, Some(access)).await?;
+        let done = self.cancel.run_until_cancelled(work(sandbox.guest().clone())).await;
+        let has_exceeded = sandbox.has_exceeded();
+        sandbox.stop().await;
+        Ok((done.ok_or_else(Error::canceled)?, has_exceeded))
     }
 
     /// Its network lasts until the handle is dropped. One that runs no commands needs no `access`.

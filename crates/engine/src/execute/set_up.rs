@@ -48,7 +48,12 @@ impl Execution<'_> {
             (toolchains, registries, &config.env, config.network_mode, plan.detected);
         let surroundings = serde_json::to_string(&surroundings).map_err(Error::internal)?;
         let recipe = Recipe::new(&plan.commands, surroundings);
-        let slot = self.engine.pool().set_up_slot(&ground.mirror, &ground.base, &recipe)?;
+        let slot = self.engine.pool().set_up_slot(
+            &ground.mirror,
+            &ground.base,
+            &recipe,
+            self.operators_hosts(),
+        )?;
 
         let (result, cached) = match self.wait_for_turn(slot).await? {
             Err(installation) => (self.install(*installation, &plan, ground).await?, false),
@@ -93,18 +98,16 @@ impl Execution<'_> {
         let outcome = async {
             let network = self.network(Phase::SetUp, &ground.config)?;
             let access = Access { network: &network, has_set_up: true };
-            let (sandbox, _network) =
-                self.start_sandbox(installation.checkout(), ground, Some(access)).await?;
-            let failures =
-                self.cancel.run_until_cancelled(self.run_set_up(sandbox.guest(), plan)).await;
-            let is_too_large = sandbox.has_exceeded();
-            sandbox.stop().await;
-            let failures = failures.ok_or_else(Error::canceled)?;
+            let install = |guest| async move { self.run_set_up(&guest, plan).await };
+            let (failures, is_too_large) =
+                self.in_sandbox(installation.checkout(), ground, access, install).await?;
             if let Some(error) = failures.first().filter(|_| !plan.detected).map(failed) {
                 self.report_set_up(plan, false, failures);
                 return Err(error);
             }
-            Ok((Outcome { hosts: network.reached(), failures }, is_too_large))
+            let was_denied = self.denied_hosts.lock().is_ok_and(|hosts| !hosts.is_empty());
+            let denied_by = was_denied.then(|| self.operators_hosts());
+            Ok((Outcome { hosts: network.reached(), failures, denied_by }, is_too_large))
         };
         let outcome = outcome.await;
         let (result, undone) = blocking(move || match outcome {
@@ -145,6 +148,11 @@ impl Execution<'_> {
             }
         }
         failures
+    }
+
+    /// All that can turn a denial in set-up into a download.
+    fn operators_hosts(&self) -> String {
+        format!("{:?} {:?}", self.run.spec.allow_hosts, self.means.registries)
     }
 
     fn report_set_up(&self, plan: &SetUpPlan, cached: bool, failures: Vec<Verified>) {

@@ -1,15 +1,18 @@
 //! Runs the repository's own checks on exactly the captured change: in another checkout and a new
 //! sandbox, which nothing that the agent left aside can reach.
 
+use std::sync::Arc;
+
 use lockwork_core::{Code, Error, Result, RunResult, Verification};
 use lockwork_guest::Guest;
-use lockwork_workspace::{Change, Copied, Start};
+use lockwork_workspace::{Change, Copied, Files, Start};
 
+use super::equipment::Access;
 use super::script::Purpose;
-use super::set_up::Installed;
 use super::{Execution, Ground};
 use crate::blocking;
 use crate::repo_config::Verify;
+use crate::set_up_plan::SetUpPlan;
 
 impl Execution<'_> {
     /// `None` where there is nothing to run, or nothing whole to run it on.
@@ -24,25 +27,43 @@ impl Execution<'_> {
         }
         change.check_complete()?;
         let equipment = self.equipment(ground).await?;
-        let outdated = equipment.installed.as_ref().filter(|it| it.recipe.is_outdated_by(change));
-        let start = Start {
+        let files = Files::of_commit(&ground.mirror, ground.base.commit)?.after(change);
+        let again = Some(SetUpPlan::new(&ground.config, &files))
+            .filter(|plan| equipment.is_outdated(plan, change));
+        let start = Arc::new(Start {
             change: Some(change.clone()),
             copies: copies.to_vec(),
             secrets: Vec::new(),
             // A repository's own script may not bear being run over its result.
-            set_up: equipment.set_up().filter(|_| outdated.is_none_or(|it| it.plan.detected)),
-        };
+            set_up: equipment.set_up().filter(|_| again.as_ref().is_none_or(|plan| plan.detected)),
+        });
         let (pool, mirror, base) = (self.engine.pool(), ground.mirror.clone(), ground.base.clone());
-        let checkout = blocking(move || pool.borrow(&mirror, &base, &start)).await?;
-        let verified = async {
-            let (sandbox, _network) =
-                self.start_sandbox(&checkout, ground, Some(equipment.access())).await?;
-            let checks = self.check(sandbox.guest(), outdated, &ground.config.verify);
-            let verified = self.cancel.run_until_cancelled(checks).await;
-            sandbox.stop().await;
-            verified.ok_or_else(Error::canceled)
+        let first = start.clone();
+        let mut checkout = blocking(move || pool.borrow(&mirror, &base, &first)).await?;
+        let access = equipment.access();
+        let access = Access { has_set_up: access.has_set_up || again.is_some(), ..access };
+
+        let mut failure = Ok(None);
+        if let Some(plan) = again {
+            let install = |guest| async move { self.run_set_up(&guest, &plan).await };
+            let failures = self.in_sandbox(&checkout, ground, access, install).await;
+            // One that failed on the base, or never ran there, says nothing about the change.
+            let worked = equipment.installed.as_ref().is_some_and(|it| it.failures().is_empty());
+            failure = failures.map(|(failures, _)| failures.into_iter().next().filter(|_| worked));
+            // Else it could mend a lock file that is delivered unmended.
+            checkout = blocking(move || checkout.undo_edits(&start).map(|()| checkout)).await?;
+        }
+        let verified = match failure {
+            Ok(None) => {
+                let check = |guest| async move { self.check(&guest, &ground.config.verify).await };
+                self.in_sandbox(&checkout, ground, access, check)
+                    .await
+                    .map(|(verified, _)| verified)
+            }
+            failure => {
+                failure.map(|it| Verification { passed: false, commands: Vec::from_iter(it) })
+            }
         };
-        let verified = verified.await;
         blocking(|| {
             checkout.give_back();
             verified.map(Some)
@@ -50,20 +71,7 @@ impl Execution<'_> {
         .await
     }
 
-    async fn check(
-        &self,
-        guest: &Guest,
-        outdated: Option<&Installed>,
-        verify: &Verify,
-    ) -> Verification {
-        if let Some(installed) = outdated {
-            let mut failures = self.run_set_up(guest, &installed.plan).await.into_iter();
-            let failed_before =
-                |command: &str| installed.failures().iter().any(|it| it.command == command);
-            if let Some(failure) = failures.find(|failure| !failed_before(&failure.command)) {
-                return Verification { passed: false, commands: vec![failure] };
-            }
-        }
+    async fn check(&self, guest: &Guest, verify: &Verify) -> Verification {
         let mut commands = Vec::new();
         for command in &verify.commands {
             commands.push(self.run_command(guest, command, Purpose::Verify).await);

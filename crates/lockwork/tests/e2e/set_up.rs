@@ -61,15 +61,15 @@ fn nothing_that_an_agent_does_to_the_result_reaches_another_run() {
 
 #[test]
 fn the_result_lasts_until_something_that_it_depends_on_changes() {
-    let settings = format!("setup: [{STAMP}, sh ./install.sh]");
+    let settings = format!("setup: [{STAMP}, cd a && sh ./install.sh]");
     let mut world = configured(&settings, Script::new());
-    world.origin().write("install.sh", "").commit("Add a script");
+    world.origin().write("a/install.sh", "").commit("Add a script");
     let mut last = seen(&mut world, "cat stamp.out");
     for (edit, installs) in [
         ("echo a > a.txt", false),
         ("mkdir -p a/b; echo a > a/b/yarn.lock", true),
         ("echo b > a/b/index.js", false),
-        ("echo true > install.sh", true),
+        ("echo true > a/install.sh", true),
         ("printf '\nenv: {A: b}' >> .lockwork.yml", true),
         ("git switch -qc other", true),
     ] {
@@ -163,7 +163,7 @@ fn a_build_redoes_exactly_what_differs_from_the_base_that_set_up_saw() {
 
 #[test]
 fn a_file_that_the_base_comes_to_track_outranks_set_ups() {
-    let mut world = configured("setup: mkdir d; cd d; echo set-up | tee a b", Script::new());
+    let mut world = configured("setup: mkdir d; cd d; echo set-up | tee {a,b}", Script::new());
     assert_eq!(seen(&mut world, "cat d/a d/b"), "set-up\nset-up");
     world.origin().write("d/a", "tracked\n").commit("Track");
     assert_eq!(seen(&mut world, "cat d/a d/b; git status --short"), "tracked\nset-up");
@@ -236,6 +236,59 @@ fn a_repositorys_own_set_up_is_never_run_over_its_result() {
     world.origin().write("a.lock", "old").commit("Lock");
     let run = world.run(["Go"]).succeeds();
     assert_eq!(run.text("/result/verification/commands/0/output"), "new");
+}
+
+#[test]
+fn verification_sees_the_change_as_it_is_even_where_set_up_would_mend_it() {
+    let settings = "setup: echo mended | tee a.lock b.lock c.out\nverify: cat a.lock b.lock c.out";
+    let mut world = configured(settings, doing("echo edited > b.lock"));
+    world.origin().write("a.lock", "base\n").write("b.lock", "").commit("Lock");
+    let run = world.run(["Go"]).succeeds();
+    assert_eq!(run.text("/result/verification/commands/0/output"), "base\nedited\nmended");
+
+    world.origin().write(".lockwork.yml", "");
+    assert_eq!(seen(&mut world, "ls"), "README.md\na.lock\nb.lock");
+}
+
+#[test]
+fn verification_installs_a_projects_first_dependencies() {
+    let mut world = with_npm("mkdir -p node_modules; echo first > node_modules/lock");
+    world.origin().bash("rm package-lock.json").commit("Need nothing");
+    let run = world.script(doing("touch package-lock.json")).run(["Go"]).succeeds();
+    assert_eq!(run.text("/result/verification/commands/0/output"), "first");
+}
+
+#[test]
+fn a_submodule_that_set_up_filled_has_its_own_ignore_rules() {
+    let settings = "setup: echo '*.pyc' > lib/.gitignore";
+    let world = configured(settings, doing("touch lib/a.pyc work"));
+    let link = format!("160000,{},lib", world.origin().git(["rev-parse", "HEAD"]));
+    world.origin().git(["update-index", "--add", "--cacheinfo", &link]);
+    world.origin().git(["commit", "-qm", "Add a submodule"]);
+    assert_eq!(world.deliver().succeeds().files(), ["work"]);
+}
+
+#[test]
+fn a_set_up_that_was_denied_a_host_runs_again_once_that_is_allowed() {
+    let listener = std::net::TcpListener::bind("127.0.0.2:0").unwrap();
+    let host = listener.local_addr().unwrap().to_string();
+    drop(listener);
+    let mut world = configured(&format!("setup: curl -s {host} || true"), Script::new());
+    let mut is_cached = |flags: &[&str]| {
+        let run = world.script(Script::new().says("Done.")).run([&["Go"], flags].concat());
+        run.succeeds()["result"]["setup"]["cached"] == true
+    };
+    let allowed = ["--allow-host", &host];
+    assert_eq!([&[][..], &[], &allowed, &allowed].map(&mut is_cached), [false, true, false, true]);
+}
+
+#[test]
+fn settings_under_a_name_that_is_nearly_right_are_not_ignored() {
+    for name in [".lockwork.yaml", ".Lockwork.yml"] {
+        let world = world(Script::new());
+        world.origin().write(name, "network: {mode: none}");
+        assert!(world.run(["Go"]).fails_with("INVALID_CONFIG").message().contains(name));
+    }
 }
 
 #[test]

@@ -51,7 +51,7 @@ pub struct Recipe {
     commands: Vec<String>,
     /// All else that shapes the result, such as the image.
     surroundings: String,
-    /// The files that the commands name are among these.
+    /// The names of the files that the commands use are among these.
     words: HashSet<BString>,
 }
 
@@ -60,11 +60,12 @@ impl Recipe {
         let words = commands.iter().flat_map(|command| {
             command.split(|c: char| c.is_whitespace() || ";&|<>()'\"=".contains(c))
         });
-        let files = words.map(|word| match word {
-            "make" => "Makefile",
-            word => word.trim_start_matches("./"),
+        // By name alone, since a command may change its folder first.
+        let names = words.flat_map(|word| match word.rsplit('/').next().unwrap_or(word) {
+            "make" => vec!["Makefile", "makefile", "GNUmakefile"],
+            name => vec![name],
         });
-        Self { commands: commands.to_vec(), surroundings, words: files.map(Into::into).collect() }
+        Self { commands: commands.to_vec(), surroundings, words: names.map(Into::into).collect() }
     }
 
     /// Whether a result made on the base may not suit the changed files.
@@ -79,7 +80,7 @@ impl Recipe {
             || ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
             || (name.ends_with(b".txt") && is_for_pip())
             || (name.ends_with(b".patch") && split(folder).1 == "patches")
-            || self.words.contains(path)
+            || self.words.contains(name)
     }
 
     /// The family of this recipe on this branch, and the key of its result on these lock files.
