@@ -42,7 +42,7 @@ struct Tally(Vec<BTreeSet<Cause>>);
 
 pub fn run(options: &Options) -> Result<()> {
     let allow_binary = AllowBinary::new(&options.allow_binary).map_err(Error::msg)?;
-    let policy = Policy { allow_binary, admitted: Vec::new() };
+    let policy = Policy { allow_binary, ..Policy::default() };
     let mut all = Tally::default();
     println!("| Repository | Commits | Secret scan | Whole policy, protected paths aside |");
     println!("|---|--:|--:|--:|");

@@ -1,45 +1,74 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What scripts match on. The spellings are public and fixed.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumIter,
 )]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     AgentNotFound,
     AgentNotLaunchable,
+    AgentPinShadowed,
+    AgentRunsDisabled,
     AgentRunBaseMismatch,
+    AgentRunConcurrencyExceeded,
     AgentRunDiffTooLarge,
     AgentRunExportTooLarge,
     AgentRunNotFound,
     AgentRunPushPolicy,
     AgentStuck,
+    AlreadyExists,
     AmbiguousId,
     ApplyConflict,
     ApplyRefused,
     BudgetExceeded,
+    CallbackEndpointNotFound,
+    CallbackUrlAmbiguous,
+    CallbackUrlNotRegistered,
+    CapExceedsCeiling,
+    ConnectionNotFound,
     DiskFull,
+    Forbidden,
     GitFailed,
+    InsufficientScope,
     Internal,
     InvalidBaseBranch,
+    InvalidCallbackUrl,
     InvalidConfig,
     InvalidRequest,
+    MethodNotAllowed,
     ModelAuthFailed,
     ModelNotConfigured,
     ModelQuotaExceeded,
     ModelRequestRejected,
     ModelUnavailable,
     ModelUnpriced,
-    NoKeptChange,
+    NotAllowedHere,
     NotAGitRepo,
+    NotFound,
+    NoKeptChange,
+    OrgBudgetExceeded,
+    PayloadTooLarge,
     PromptTooLong,
     PushFailed,
+    RepositoryViewOnly,
     RepoEmpty,
+    RepoHostNotAllowed,
     RepoUnreachable,
     RunCanceled,
     RunConflict,
@@ -49,14 +78,28 @@ pub enum Code {
     SandboxUnavailable,
     SecurityGateFailure,
     SecurityGateUnavailable,
+    ServerUnavailable,
+    ServiceConnectionNotAllowed,
+    ServiceDailyLimitReached,
+    ServiceInFlightLimitReached,
+    ServicePrincipalDisabled,
+    ServiceTokenLimitReached,
+    ServiceTokenNotAllowed,
     SetupFailed,
     StoreUnavailable,
+    TeamBudgetExceeded,
+    TokenExpired,
+    TokenInvalid,
+    TooManySignIns,
+    Unauthorized,
+    UserBudgetExceeded,
+    UseAgentRunRerun,
     VerificationFailed,
     WorkspaceFailed,
 }
 
 /// The code is for scripts, the message says what happened, and the hint what to do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Error {
     pub code: Code,
     pub message: String,

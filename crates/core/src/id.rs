@@ -7,8 +7,11 @@ use uuid::Uuid;
 macro_rules! random_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-        pub struct $name(#[serde(with = "uuid::serde::simple")] Uuid);
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, utoipa::ToSchema)]
+        #[serde(into = "String", try_from = "String")]
+        #[schema(value_type = String)]
+        pub struct $name(Uuid);
 
         impl $name {
             /// Random throughout, so that a short prefix is already unique.
@@ -25,6 +28,20 @@ macro_rules! random_id {
         impl Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 self.0.simple().fmt(f)
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(id: $name) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = uuid::Error;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
             }
         }
 
@@ -50,3 +67,32 @@ random_id!(
     /// The worst-case cost of one model call, held until the call is settled.
     ReservationId
 );
+random_id!(OrgId);
+random_id!(TeamId);
+random_id!(UserId);
+random_id!(PrincipalId);
+random_id!(RepoId);
+random_id!(TokenId);
+random_id!(
+    /// A place that callbacks may be sent to.
+    EndpointId
+);
+random_id!(
+    /// One callback, through all its attempts.
+    DeliveryId
+);
+
+impl OrgId {
+    /// Every home has this one.
+    pub const DEFAULT: Self = Self(Uuid::from_u128(1));
+}
+
+impl TeamId {
+    /// Every home has this one, in the default organization.
+    pub const DEFAULT: Self = Self(Uuid::from_u128(2));
+}
+
+impl UserId {
+    /// The first administrator, who is also whoever uses the home without a server.
+    pub const FIRST: Self = Self(Uuid::from_u128(3));
+}

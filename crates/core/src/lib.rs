@@ -11,21 +11,26 @@ mod model;
 mod money;
 mod path;
 mod run;
+mod tenancy;
 mod text;
 mod usage;
 
 pub use budget::{Account, Ask, Budget, Charge, Fit, Grant, Spend};
 pub use error::{Code, Context, Error, Result};
 pub use event::{EventSink, Events, LoggedEvent, RunEvent};
-pub use id::{RequestId, ReservationId, RunId};
+pub use id::{
+    DeliveryId, EndpointId, OrgId, PrincipalId, RepoId, RequestId, ReservationId, RunId, TeamId,
+    TokenId, UserId,
+};
 pub use limits::{Limits, Tier};
 pub use model::ModelName;
 pub use money::Usd;
 pub use path::RepoPath;
 pub use run::{
-    Deliver, FileChange, Finding, FindingSource, GateOutcome, Operation, Publication, RefusedPath,
-    Run, RunResult, RunSpec, RunStatus, SetUpReport, Severity, StoppedReason, Verification,
-    Verified,
+    AgentPin, AgentScope, Asked, Deliver, FileChange, Finding, FindingSource, GateOutcome,
+    Operation, Publication, RefusedPath, Run, RunResult, RunSpec, RunStatus, SetUpReport, Severity,
+    StoppedReason, Verification, Verified,
 };
-pub use text::{inert, inert_line, is_active, listed, path_flag, shell_quoted, shortened};
+pub use tenancy::{Actor, AuditEntry, MonthlyCap, Page, Paging, Payer, Reach, Record, Tenancy};
+pub use text::{cleaned, inert, inert_line, is_active, listed, path_flag, shell_quoted, shortened};
 pub use usage::Usage;

@@ -1,4 +1,5 @@
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Account, Budget, Usd};
 
@@ -12,6 +13,7 @@ use crate::{Account, Budget, Usd};
     Eq,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
 )]
@@ -25,7 +27,7 @@ pub enum Tier {
 }
 
 /// The caps that one run works under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     pub max_steps: u32,

@@ -11,6 +11,14 @@ pub struct ModelName {
     pub id: String,
 }
 
+impl utoipa::PartialSchema for ModelName {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        String::schema()
+    }
+}
+
+impl utoipa::ToSchema for ModelName {}
+
 impl FromStr for ModelName {
     type Err = &'static str;
 

@@ -8,8 +8,21 @@ const NANOS_PER_DOLLAR: f64 = 1e9;
 const MAX_DOLLARS: f64 = 1e6;
 
 /// Dollars, counted in whole billionths so that one token has an exact price. JSON shows dollars.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+)]
 #[serde(from = "f64", into = "f64")]
+#[schema(value_type = f64)]
 pub struct Usd(u64);
 
 impl Usd {

@@ -2,11 +2,12 @@ use std::fmt::{self, Display};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::{Error, Limits, ModelName, RequestId, RunId, Usage};
+use crate::{Error, Limits, ModelName, RequestId, RunId, Tenancy, Usage};
 
 /// A run as scripts and people see it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
     pub id: RunId,
@@ -44,15 +45,21 @@ impl Run {
 }
 
 /// Everything that executing a run needs to know. It holds no credential.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunSpec {
+    /// `key`, or `key@version` where the launch pinned one.
     pub agent: String,
+    pub agent_pin: AgentPin,
+    #[serde(flatten)]
+    pub tenancy: Tenancy,
     pub prompt: String,
     /// What a re-run adds to the prompt, for this attempt alone.
     pub instructions: Option<String>,
     /// An absolute path, or a git URL without its credentials.
     pub repo: String,
+    /// That of a registered repository.
+    pub repo_name: Option<String>,
     pub base_branch: Option<String>,
     /// Without it, the run starts from where the branch stands when its turn comes.
     pub base_commit: Option<String>,
@@ -68,13 +75,47 @@ pub struct RunSpec {
     pub model: ModelName,
     /// Hosts that the operator lets the sandbox reach.
     pub allow_hosts: Vec<String>,
+    /// Hosts that anyone else asked for, which must be public.
+    pub allow_public_hosts: Vec<String>,
     /// The backend, unless it is to be chosen automatically.
     pub sandbox: Option<String>,
     pub image: Option<String>,
     pub limits: Limits,
+    pub asked: Asked,
+}
+
+/// The agent as the launch resolved it. No later edit changes what a run does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AgentPin {
+    pub scope: AgentScope,
+    pub version: u32,
+    /// The revision of each of its skills, in the order of the agent's own list.
+    pub skills: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum AgentScope {
+    #[default]
+    Global,
+    Organization,
+}
+
+/// What the launcher chose, where a re-run would otherwise take the defaults of its day.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Asked {
+    pub max_steps: Option<u32>,
+    pub max_wall_clock_seconds: Option<u32>,
+    pub model: Option<ModelName>,
 }
 
 impl RunSpec {
+    /// In lower case, and without a version.
+    pub fn agent_key(&self) -> String {
+        self.agent.split('@').next().unwrap_or_default().to_ascii_lowercase()
+    }
+
     /// The run whose kept change this one takes up.
     pub fn parent(&self) -> Option<RunId> {
         self.continues.or(self.publishes.as_ref().map(|publication| publication.run))
@@ -85,7 +126,7 @@ impl RunSpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Publication {
     pub run: RunId,
     /// Files and folders to leave out.
@@ -103,6 +144,7 @@ pub struct Publication {
     Eq,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
 )]
@@ -122,6 +164,7 @@ pub enum Deliver {
     Eq,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
     strum::IntoStaticStr,
@@ -145,7 +188,7 @@ impl RunStatus {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunResult {
     pub text: String,
@@ -200,14 +243,14 @@ impl Default for RunResult {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Verification {
     pub passed: bool,
     /// In order, up to the first that failed.
     pub commands: Vec<Verified>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Verified {
     pub command: String,
@@ -216,7 +259,7 @@ pub struct Verified {
     pub output: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct SetUpReport {
     pub commands: Vec<String>,
     pub detected: bool,
@@ -237,14 +280,14 @@ impl Verification {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RefusedPath {
     pub path: String,
     /// `--admit` would let it through.
     pub admissible: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FileChange {
     pub path: String,
@@ -253,7 +296,7 @@ pub struct FileChange {
     pub lines_removed: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Operation {
@@ -262,7 +305,7 @@ pub enum Operation {
     Deleted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum GateOutcome {
@@ -273,7 +316,7 @@ pub enum GateOutcome {
 }
 
 /// The cap at which an agent was stopped before it had finished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StoppedReason {
     MaxSteps,
@@ -281,7 +324,7 @@ pub enum StoppedReason {
 }
 
 /// Something that the gate noticed. It never quotes a secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub source: FindingSource,
@@ -308,7 +351,7 @@ impl Display for Finding {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingSource {
     PushPolicy,
@@ -328,6 +371,7 @@ pub enum FindingSource {
     Ord,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
 )]

@@ -29,6 +29,11 @@ fn escaping(text: &str, escaped: impl Fn(char) -> bool) -> Cow<'_, str> {
     shown.into()
 }
 
+/// The same text, however an editor saved it.
+pub fn cleaned(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
+}
+
 /// At most `max_chars` characters of `text`, the last being `…` if some were dropped.
 pub fn shortened(text: &str, max_chars: usize) -> Cow<'_, str> {
     if text.chars().nth(max_chars).is_none() {

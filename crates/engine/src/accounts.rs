@@ -5,25 +5,33 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lockwork_core::{
-    Account, Ask, Budget, Charge, Code, Error, Events, Finding, Fit, Grant, Limits, ReservationId,
-    Result, RunEvent, Spend,
+    Account, Ask, AuditEntry, Budget, Charge, Code, Error, Events, Finding, Fit, Grant, Limits,
+    ModelName, MonthlyCap, OrgId, Payer, ReservationId, Result, RunEvent, Spend, Tenancy,
 };
 use lockwork_gate::Verdicts;
 use lockwork_model::Ledger;
 use lockwork_scan::Masker;
-use lockwork_store::{Owner, Store};
+use lockwork_store::{Owner, Purse, Store, this_month};
+
+use crate::{CapStanding, Engine};
 
 const RETRY_WAIT: Duration = Duration::from_millis(50);
 
 pub(crate) struct RunLedger {
-    pub store: Store,
+    pub engine: Engine,
     pub owner: Owner,
+    pub tenancy: Tenancy,
+    pub model: ModelName,
     pub account: Account,
     pub limits: Limits,
     pub events: Events,
     pub percent_used: Arc<AtomicU64>,
     /// What the last call had to have left, and so about what the next will.
     pub needed: Mutex<Spend>,
+    /// As of the last call.
+    pub caps: Mutex<Vec<MonthlyCap>>,
+    /// The monthly caps that the run has been told are near.
+    pub told_of: Arc<Mutex<Vec<Payer>>>,
 }
 
 #[async_trait::async_trait]
@@ -31,7 +39,13 @@ impl Ledger for RunLedger {
     async fn reserve(&self, ask: &Ask) -> Result<Grant> {
         *self.needed() = ask.worst_case(ask.least_output_tokens).into();
         loop {
-            match self.store.reserve(&self.owner, self.account, &self.budget(), ask).await? {
+            // Read for each call, so that a lowered cap or the kill switch stops a run at once.
+            let terms = self.engine.directory().await?.terms(&self.tenancy);
+            terms.check_enabled()?;
+            *self.caps.lock().unwrap_or_else(PoisonError::into_inner) = terms.caps.clone();
+            let (account, model, budget) = (self.account, self.model.clone(), self.budget());
+            let purse = Purse { account, model, budget, caps: terms.caps };
+            match self.engine.store.reserve(&self.owner, purse, ask).await? {
                 Fit::Fits(grant) => return Ok(grant),
                 Fit::Wait => tokio::time::sleep(RETRY_WAIT).await,
                 Fit::Exceeded => return Err(self.exceeded()),
@@ -40,16 +54,35 @@ impl Ledger for RunLedger {
     }
 
     async fn settle(&self, reservation: ReservationId, charge: Charge) -> Result<()> {
-        let spent = self.store.settle(&self.owner, reservation, charge).await?;
+        let spent = self.engine.store.settle(&self.owner, reservation, charge).await?;
         let percent = self.budget().percent_used(spent + *self.needed());
         self.percent_used.store(percent, Ordering::Relaxed);
         let Charge { usage, estimated } = charge;
         self.events.emit(RunEvent::Usage { account: self.account, usage, estimated });
+        let caps = self.caps.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        for cap in caps {
+            self.tell_if_near(cap).await?;
+        }
         Ok(())
     }
 }
 
 impl RunLedger {
+    /// Once in each run's log, and once a month in the audit log.
+    async fn tell_if_near(&self, cap: MonthlyCap) -> Result<()> {
+        let told_of = || self.told_of.lock().unwrap_or_else(PoisonError::into_inner);
+        if told_of().contains(&cap.payer) {
+            return Ok(());
+        }
+        let standing = self.engine.cap_standing(cap).await?;
+        let CapStanding { cap, spent_usd, is_near: true } = &standing else { return Ok(()) };
+        told_of().push(cap.payer);
+        self.events.emit(RunEvent::Notice { text: format!("{spent_usd} of {cap} is used") });
+        let entry = AuditEntry::now(self.tenancy.launched_by, "budget.near", &cap.name, &standing);
+        let once = format!("{} {:?} {}", this_month(), cap.payer, cap.limit_usd);
+        self.engine.store.audit(Some(once), entry).await
+    }
+
     fn needed(&self) -> MutexGuard<'_, Spend> {
         self.needed.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -78,13 +111,14 @@ impl RunLedger {
 pub(crate) struct StoredVerdicts<'a> {
     pub store: &'a Store,
     pub owner: &'a Owner,
+    pub organization: OrgId,
     pub masker: &'a Masker,
 }
 
 #[async_trait::async_trait]
 impl Verdicts for StoredVerdicts<'_> {
     async fn find(&self, keys: &[String]) -> Result<Vec<(String, Vec<Finding>)>> {
-        self.store.verdicts(keys).await
+        self.store.verdicts(self.organization, keys).await
     }
 
     async fn record(&self, verdicts: &[(String, Vec<Finding>)]) -> Result<()> {

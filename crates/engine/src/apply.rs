@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use lockwork_core::{
     Code, Error, Finding, Operation, RepoPath, Result, Run, RunId, listed, path_flag,
 };
+use lockwork_directory::{Caller, Control};
 use lockwork_gate::{Policy, file_key};
 use lockwork_scan::path;
 use lockwork_store::Mark;
@@ -16,6 +17,7 @@ use crate::Engine;
 use crate::launch::no_work_tree;
 use crate::relaunch::not_in_change;
 use crate::repo_config::RepoConfig;
+use crate::start::own_tree;
 
 const MAX_LISTED: usize = 10;
 const VERDICTS_PER_READ: usize = 500;
@@ -67,10 +69,10 @@ impl Plan {
 }
 
 impl Engine {
-    pub async fn plan(&self, apply: Apply) -> Result<Plan> {
+    pub async fn plan(&self, caller: &Caller, apply: Apply) -> Result<Plan> {
         let mut runs = Vec::new();
         for prefix in &apply.runs {
-            runs.push(self.find(prefix).await?);
+            runs.push(self.find::<Control>(caller, prefix).await?.into_inner());
         }
         let first = runs.first().ok_or_else(|| Error::internal("no run to apply"))?;
         let tree = target(&apply, first).await?;
@@ -101,7 +103,7 @@ impl Engine {
                 .map(|it| (it.path.clone(), "the agent undid your uncommitted edit".to_owned()));
             let altered: HashSet<&RepoPath> = altered.iter().map(|it| &it.path).collect();
             for (path, reason) in
-                self.reasons_to_ask(&policy, &diff).await?.into_iter().chain(undone)
+                self.reasons_to_ask(run, &policy, &diff).await?.into_iter().chain(undone)
             {
                 let is_settled = apply.admit.iter().any(|name| path.is_within(name))
                     || plan.concerns.iter().any(|concern| concern.path == path);
@@ -132,6 +134,7 @@ impl Engine {
     /// The gravest come first.
     async fn reasons_to_ask(
         &self,
+        run: &Run,
         policy: &Policy,
         diff: &Diff,
     ) -> Result<Vec<(RepoPath, String)>> {
@@ -139,8 +142,12 @@ impl Engine {
         let mut reasons = Vec::new();
         for edits in files.chunks(VERDICTS_PER_READ) {
             let keys: Vec<String> = edits.iter().map(file_key).collect();
-            let standing: HashMap<String, Vec<Finding>> =
-                self.store.verdicts(&keys).await?.into_iter().collect();
+            let standing: HashMap<String, Vec<Finding>> = self
+                .store
+                .verdicts(run.spec.tenancy.organization_id, &keys)
+                .await?
+                .into_iter()
+                .collect();
             reasons.extend(edits.iter().zip(&keys).filter_map(|(edit, key)| {
                 let finding = standing.get(key)?.first()?;
                 Some((
@@ -185,7 +192,7 @@ async fn target(apply: &Apply, first: &Run) -> Result<WorkTree> {
         let origin = Origin::parse(apply.repo.as_deref().unwrap_or("."), &apply.directory)?;
         origin.locate().await?.0.work_tree().ok_or_else(|| no_work_tree("`runs apply`"))
     };
-    let own = Origin::from_parts(first.spec.repo.clone(), None).work_tree();
+    let own = own_tree(&first.spec);
     match (own.filter(|_| apply.repo.is_none()), named.await) {
         (Some(own), Ok(here)) if here.is_sibling_of(&own).await => Ok(here),
         (Some(own), _) => Ok(own),

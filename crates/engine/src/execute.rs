@@ -10,13 +10,13 @@ mod verify;
 
 use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lockwork_core::{
-    Account, Code, Error, Finding, ModelName, Publication, Result, Run, RunEvent, RunId, RunResult,
-    RunStatus, SetUpReport,
+    Account, AuditEntry, Code, Error, Finding, ModelName, Payer, Publication, Result, Run,
+    RunEvent, RunResult, RunStatus, SetUpReport,
 };
+use lockwork_directory::{Caller, Cancel, Permitted, ResolvedAgent, Terms};
 use lockwork_model::Model;
 use lockwork_scan::Masker;
 use lockwork_store::{Mark, Owner};
@@ -26,13 +26,12 @@ use tokio_util::sync::CancellationToken;
 
 use self::equipment::Equipment;
 use crate::accounts::RunLedger;
-use crate::launch::check_models;
+use crate::live::CANCEL_POLL_INTERVAL;
 use crate::log::{Log, mask, masked};
 use crate::network::DeniedHosts;
 use crate::repo_config::RepoConfig;
+use crate::warrant::Warrant;
 use crate::{Engine, Launched, Means, blocking, keep};
-
-const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One owner's execution of one run.
 struct Execution<'a> {
@@ -41,6 +40,9 @@ struct Execution<'a> {
     owner: Owner,
     run: Run,
     origin: Origin,
+    terms: Terms,
+    agent: Option<ResolvedAgent>,
+    near_caps: Arc<Mutex<Vec<Payer>>>,
     masker: Arc<Masker>,
     log: Log,
     denied_hosts: DeniedHosts,
@@ -57,7 +59,8 @@ struct Ground {
 }
 
 impl Engine {
-    /// Carries a run to its final status. A run that fails is still `Ok`; an `Err` means that the
+    /// Carries a run to its final status. A run that fails is still `Ok`, and so is one that stays
+    /// queued because admission was stopped. An `Err` means that the
     /// status could not be stored, and the next command will close the run.
     pub async fn execute(
         &self,
@@ -65,28 +68,39 @@ impl Engine {
         means: &Means,
         cancel: &CancellationToken,
     ) -> Result<Run> {
-        let (id, cancel) = (launched.id, cancel.child_token());
-        tokio::select! {
-            ended = self.run_to_end(launched, means, &cancel) => ended?,
-            never = self.relay_cancel(id, &cancel) => match never {},
-        }
-        let run = self.store.run(id).await;
+        let (id, cancel) = (launched.receipt.run_id, cancel.child_token());
+        let listed = self.live.list(id, cancel.clone());
+        let ended = tokio::select! {
+            ended = self.run_to_end(launched, means, &cancel) => ended,
+            never = self.relay_cancels() => match never {},
+        };
+        drop(listed);
+        self.admission.wake();
+        let run = ended.and(self.store.run(id).await);
         // The run is over either way, and the next one tidies too.
         self.tidy(means).await.ok();
         run
     }
 
     /// Asks the run's owner, in whichever process, to cancel it.
-    pub async fn cancel(&self, run: RunId) -> Result<()> {
-        self.store.mark(run, Mark::CancelAsked).await
+    pub async fn cancel(&self, caller: &Caller, run: Permitted<Cancel>) -> Result<Run> {
+        if !run.status.is_final() {
+            self.store.mark(run.id, Mark::CancelAsked).await?;
+            self.live.cancel(run.id);
+            self.store
+                .audit(None, AuditEntry::now(caller.actor(), "run.cancel", run.id, &()))
+                .await?;
+        }
+        // The right to cancel is not the right to read what came of it.
+        let (may_read, mut run) = (caller.reach_to_read().is_ok(), run.into_inner());
+        run.result.take_if(|_| !may_read);
+        Ok(run)
     }
 
-    async fn relay_cancel(&self, run: RunId, cancel: &CancellationToken) -> Infallible {
+    async fn relay_cancels(&self) -> Infallible {
         loop {
             tokio::time::sleep(CANCEL_POLL_INTERVAL).await;
-            if self.store.is_cancel_asked(run).await == Ok(true) {
-                cancel.cancel();
-            }
+            self.live.relay_cancels(&self.store).await;
         }
     }
 
@@ -96,20 +110,29 @@ impl Engine {
         means: &Means,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let run = self.store.run(launched.id).await?;
-        // A publication takes no sandbox, and so waits for no slot.
-        if run.spec.publishes.is_none() {
-            cancel
-                .run_until_cancelled(self.wait_for_slot(run.id, means.max_running))
-                .await
-                .transpose()?;
+        let id = launched.receipt.run_id;
+        if cancel.run_until_cancelled(self.wait_for_slot(id, means)).await.transpose()?
+            == Some(false)
+        {
+            return Ok(());
         }
-        let Some(owner) = self.store.claim(run.id).await? else { return Ok(()) };
-        if self.store.is_cancel_asked(run.id).await? {
+        let Some(owner) = self.store.claim(id).await? else { return Ok(()) };
+        if self.store.is_cancel_asked(id).await? {
             cancel.cancel();
         }
+        let mut run = self.store.run(id).await?;
+        let warrant = self.warrant(&run.spec, launched.login.clone(), means).await;
+        let Warrant { origin, terms, agent } = match warrant {
+            Ok(warrant) => warrant,
+            Err(mut error) => {
+                let status =
+                    if cancel.is_cancelled() { RunStatus::Canceled } else { RunStatus::Failed };
+                mask(&Masker::new(means.models.secrets()), error.texts_mut());
+                return self.store.finish(&owner, status, Some(error), RunResult::default()).await;
+            }
+        };
+        run.spec.limits = terms.clamp(run.spec.limits);
 
-        let origin = Origin::from_parts(run.spec.repo.clone(), launched.login.clone());
         let start = self.start_of(&run, &origin).await;
         let copied = start.as_ref().map(|start| start.secrets.clone()).unwrap_or_default();
         let secrets = [means.models.secrets(), means.upstream.secrets(), origin.secrets(), copied];
@@ -121,6 +144,9 @@ impl Engine {
             owner,
             run,
             origin,
+            terms,
+            agent,
+            near_caps: Arc::default(),
             masker,
             log,
             denied_hosts: Arc::default(),
@@ -136,8 +162,6 @@ impl Engine {
 impl Execution<'_> {
     /// Fills `result` as it goes, so that a failure keeps all that came before it.
     async fn carry_out(&self, start: Start, result: &mut RunResult) -> Result<()> {
-        // The launch checked this too, but the operator's settings may have changed since.
-        check_models(&self.run.spec, self.means)?;
         match &self.run.spec.publishes {
             Some(publication) => self.republish(publication, start, result).await,
             None => self.attempt(start, result).await,
@@ -173,9 +197,16 @@ impl Execution<'_> {
         let update = Mirror::update(&mirrors, &self.origin, spec.base_branch.as_deref(), commit);
         let (mirror, base) =
             self.cancel.run_until_cancelled(update).await.ok_or_else(Error::canceled)??;
-        let config = RepoConfig::of(&self.origin, &mirror, base.commit)?;
+        let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
+        self.image(&config).iter().try_for_each(|image| self.terms.check_image(image))?;
         let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());
         self.log.events.emit(RunEvent::WorkspaceReady { base_branch, base_sha });
+        if config.narrow_network(self.terms.settings.max_network_mode) {
+            self.notice(format!(
+                "this platform limits the network mode to {}",
+                config.network_mode
+            ));
+        }
         Ok(Ground { mirror, base, config, equipment: OnceCell::new() })
     }
 
@@ -220,9 +251,7 @@ impl Execution<'_> {
         mask(&self.masker, &mut result.denied_hosts);
         // It only tidies the list, so it must not keep the run from ending.
         self.engine.supersede(&self.run, status, &result).await.ok();
-        let finished = self.engine.store.finish(&self.owner, status, error, result).await;
-        self.engine.log_grew.send_replace(());
-        finished
+        self.engine.store.finish(&self.owner, status, error, result).await
     }
 
     fn model(
@@ -233,7 +262,11 @@ impl Execution<'_> {
     ) -> Result<Model> {
         let events = self.log.events.clone();
         let ledger = RunLedger {
-            store: self.engine.store.clone(),
+            engine: self.engine.clone(),
+            tenancy: self.run.spec.tenancy,
+            model: name.clone(),
+            caps: Mutex::default(),
+            told_of: self.near_caps.clone(),
             owner: self.owner.clone(),
             account,
             limits: self.run.spec.limits,

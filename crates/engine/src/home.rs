@@ -1,13 +1,18 @@
 use std::fs::{self, DirBuilder, File, Metadata, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use lockwork_core::{Code, Context, Error, Result, RunId};
+use lockwork_directory::SecretKey;
+use secrecy::{ExposeSecret, SecretString};
 
 /// The folder that holds all of Lockwork's data and caches.
 #[derive(Clone, Debug)]
-pub struct Home(PathBuf);
+pub struct Home {
+    path: PathBuf,
+    secret_key: Option<SecretString>,
+}
 
 /// Whoever holds it owns the run on this machine. The kernel frees it when its holder dies.
 #[derive(Debug)]
@@ -30,37 +35,53 @@ impl OwnerLock {
 }
 
 impl Home {
-    /// `path` must be absolute.
-    pub fn new(path: PathBuf) -> Self {
-        Self(path)
+    pub const SECRET_KEY_VARIABLE: &str = "LOCKWORK_SECRET_KEY";
+
+    /// `path` must be absolute. Without a `secret_key`, one is kept in a file there.
+    pub fn new(path: PathBuf, secret_key: Option<SecretString>) -> Self {
+        Self { path, secret_key }
+    }
+
+    pub(crate) fn secret_key(&self) -> Result<SecretKey> {
+        if let Some(given) = &self.secret_key {
+            return SecretKey::parse(given, Self::SECRET_KEY_VARIABLE);
+        }
+        let path = self.path.join("secret.key");
+        if !path.exists() {
+            // Another process may have been first, and what went wrong shows below.
+            create_private(&path, &SecretKey::generate()?).ok();
+        }
+        let text =
+            fs::read_to_string(&path).context(Code::StoreUnavailable, "keep the secret key")?;
+        SecretKey::parse(&text.into(), &path.display().to_string())
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub(crate) fn database(&self) -> PathBuf {
-        self.0.join("store/lockwork.db")
+        self.path.join("store/lockwork.db")
     }
 
     pub(crate) fn mirrors(&self) -> PathBuf {
-        self.0.join("mirrors")
+        self.path.join("mirrors")
     }
 
     pub(crate) fn checkouts(&self) -> PathBuf {
-        self.0.join("checkouts")
+        self.path.join("checkouts")
     }
 
     pub(crate) fn set_ups(&self) -> PathBuf {
-        self.0.join("setups")
+        self.path.join("setups")
     }
 
     pub(crate) fn scratch(&self) -> PathBuf {
-        self.0.join("scratch")
+        self.path.join("scratch")
     }
 
     fn owners(&self) -> PathBuf {
-        self.0.join("owners")
+        self.path.join("owners")
     }
 
     /// Each folder is private by itself, because the home may be one that already existed.
@@ -76,7 +97,7 @@ impl Home {
         folders
             .iter()
             .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-            .context(Code::StoreUnavailable, format!("create {}", self.0.display()))
+            .context(Code::StoreUnavailable, format!("create {}", self.path.display()))
     }
 
     /// `file` is from [`OwnerLock::into_file`].
@@ -112,6 +133,16 @@ impl Home {
         });
         locked.context(Code::StoreUnavailable, "lock the run")
     }
+}
+
+/// Whole and on disk, or not at all.
+fn create_private(path: &Path, text: &SecretString) -> io::Result<()> {
+    let folder = path.with_file_name("");
+    let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+    draft.write_all(text.expose_secret().as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path)?;
+    File::open(folder)?.sync_all()
 }
 
 impl Drop for Name {

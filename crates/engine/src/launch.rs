@@ -1,37 +1,50 @@
 //! The ways to start a run. All end in one operation, and what that refuses leaves no run behind.
 
+mod source;
+
 use std::fs::File;
-use std::path::PathBuf;
 
 use lockwork_broker::HostRule;
 use lockwork_core::{
-    Code, Deliver, Error, Limits, ModelName, RequestId, Result, RunId, RunSpec, Tier, Usd,
-    shortened,
+    AgentPin, Asked, AuditEntry, Code, Deliver, Error, Limits, ModelName, RequestId, Result, RunId,
+    RunSpec, Tenancy, Tier, Usd, cleaned, shortened,
 };
+use lockwork_directory::Caller;
 use lockwork_gate::BRANCH_PREFIX;
-use lockwork_model::require_price;
 use lockwork_sandbox::BackendName;
+use lockwork_store::{Lane, NewRun};
 use lockwork_workspace::{Login, Origin, check_branch_name};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+pub use self::source::Source;
+pub(crate) use self::source::no_work_tree;
 use crate::home::OwnerLock;
-use crate::{Engine, Means, agents};
+use crate::{Engine, Means};
 
 pub const MAX_PROMPT_CHARS: usize = 20_000;
 const MAX_TITLE_CHARS: usize = 72;
+const MAX_KEY_BYTES: usize = 255;
+const MAX_HOSTS: usize = 100;
 
 /// What someone asks for.
 pub struct Launch {
     /// `key` or `key@version`.
     pub agent: String,
     pub prompt: String,
-    /// A path or a git URL.
-    pub repo: String,
-    /// Where a relative path starts.
-    pub directory: PathBuf,
+    pub source: Source,
     pub base_branch: Option<String>,
-    pub dirty: bool,
-    pub copy: Vec<String>,
     pub choices: Choices,
+    pub manner: Manner,
+}
+
+/// What concerns one call, and no re-run inherits.
+#[derive(Clone, Default)]
+pub struct Manner {
+    /// Wait for a slot, rather than be refused.
+    pub queue: bool,
+    /// The same caller cannot use it twice on one repository.
+    pub idempotency_key: Option<String>,
 }
 
 /// What is left out comes from the defaults, or for a re-run from the run before it.
@@ -49,20 +62,21 @@ pub struct Choices {
     pub image: Option<String>,
 }
 
-impl Choices {
-    pub(crate) fn limits(&self, otherwise: Limits) -> Limits {
-        Limits {
-            max_steps: self.max_steps.unwrap_or(otherwise.max_steps),
-            max_wall_clock_seconds: self.timeout.unwrap_or(otherwise.max_wall_clock_seconds),
-            budget_tier: self.budget.unwrap_or(otherwise.budget_tier),
-            max_cost_usd: self.max_cost.or(otherwise.max_cost_usd),
-        }
-    }
+/// The answer to a launch.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    pub work_request_id: RequestId,
+    pub run_id: RunId,
+    /// Temporal's, in a fleet.
+    pub workflow_id: Option<String>,
+    /// The limits that the run will have.
+    pub effective: Limits,
 }
 
 /// A queued run that this process owns. Dropped unexecuted, the run is closed as a dead one.
 pub struct Launched {
-    pub(crate) id: RunId,
+    pub receipt: Receipt,
     pub(crate) lock: OwnerLock,
     /// The store never holds it.
     pub(crate) login: Option<Login>,
@@ -76,12 +90,22 @@ pub struct Handover {
 }
 
 impl Launched {
-    pub fn id(&self) -> RunId {
-        self.id
+    fn new(
+        run_id: RunId,
+        request: RequestId,
+        effective: Limits,
+        lock: OwnerLock,
+        login: Option<Login>,
+    ) -> Self {
+        Self {
+            receipt: Receipt { work_request_id: request, run_id, workflow_id: None, effective },
+            lock,
+            login,
+        }
     }
 
     pub fn hand_over(self) -> Handover {
-        Handover { run: self.id, lock: self.lock.into_file(), login: self.login }
+        Handover { run: self.receipt.run_id, lock: self.lock.into_file(), login: self.login }
     }
 }
 
@@ -92,101 +116,171 @@ pub(crate) struct Draft {
     /// The record of the working tree that it starts from.
     pub dirty: Option<Vec<u8>>,
     pub login: Option<Login>,
+    pub manner: Manner,
+    /// For the audit log.
+    pub action: &'static str,
+}
+
+/// Who works on a run, and under which caps.
+pub(crate) struct Cast {
+    pub agent: String,
+    pub agent_pin: AgentPin,
+    pub model: ModelName,
+    pub limits: Limits,
+    pub asked: Asked,
 }
 
 impl Engine {
-    pub async fn launch(&self, launch: Launch, means: &Means) -> Result<Launched> {
-        let Launch { agent, prompt, repo, directory, base_branch, dirty, copy, choices } = launch;
-        let agent = agents::launchable(&agent)?;
+    pub async fn launch(&self, caller: &Caller, launch: Launch, means: &Means) -> Result<Launched> {
+        let Launch { agent, prompt, source, base_branch, choices, manner } = launch;
+        let deliver = choices.deliver.unwrap_or_default();
+        let (tenancy, registered) = source.tenancy(caller, deliver)?;
         let prompt = checked_prompt(&prompt)?;
         base_branch.as_deref().map(check_base).transpose()?;
-        let (origin, checked_out) = Origin::parse(&repo, &directory)?.locate().await?;
-        let model = choices.model.clone().map_or_else(|| means.models.default_model(), Ok)?;
-        // What the user sees now, even if the run must wait its turn.
-        let head = checked_out.filter(|head| base_branch.is_none() || base_branch == head.branch);
-
-        if let Some(branch) = base_branch.as_deref().filter(|_| head.is_none()) {
-            origin.check_local_branch(branch).await?;
+        let cast = self.cast(&agent, &tenancy, &choices, None, means).await;
+        // A wrong agent or repository is told before a model that is not set up.
+        if let Some(error) =
+            cast.as_ref().err().filter(|error| error.code != Code::ModelNotConfigured)
+        {
+            return Err(error.clone());
         }
-
-        let work_tree = |flag| origin.work_tree().ok_or_else(|| no_work_tree(flag));
-        let mut copied = Vec::new();
-        for path in &copy {
-            copied.push(work_tree("--copy")?.ignored_file(path, &directory).await?);
-        }
-        let mut snapshot = None;
-        if dirty {
-            let (tree, head) = (work_tree("--dirty")?, head.as_ref().ok_or_else(dirty_elsewhere)?);
-            if choices.deliver.unwrap_or_default() != Deliver::None && tree.has_conflicts().await {
-                let hint =
-                    "finish or abort the merge first, or deliver nothing and apply the result";
-                return Err(Error::new(
-                    Code::InvalidRequest,
-                    "your files have unresolved conflicts",
-                    hint,
-                ));
-            }
-            snapshot = Some(tree.snapshot(head.commit, &self.home.scratch()).await?.to_record()?);
-        }
-
-        let (repo, login) = origin.into_parts()?;
-        let spec = RunSpec {
-            agent: agent.key.to_owned(),
+        let found = source.examine(registered, base_branch, deliver, &self.home).await?;
+        let Cast { agent, agent_pin, model, limits, asked } = cast?;
+        let (repo, login) = Origin::into_parts(found.origin)?;
+        let mut spec = RunSpec {
+            agent,
+            agent_pin,
+            tenancy,
             prompt,
             instructions: None,
             repo,
-            base_commit: head.as_ref().map(|head| head.commit.to_string()),
-            base_branch: base_branch.or(head.and_then(|head| head.branch)),
-            dirty,
-            copy: copied,
+            repo_name: registered.map(|it| it.name.clone()),
+            base_commit: found.base_commit,
+            base_branch: found.base_branch,
+            dirty: found.snapshot.is_some(),
+            copy: found.copied,
             continues: None,
             publishes: None,
-            deliver: choices.deliver.unwrap_or_default(),
+            deliver,
             model,
-            limits: choices.limits(Limits::default()),
-            allow_hosts: choices.allow_hosts.iter().map(ToString::to_string).collect(),
+            limits,
+            asked,
+            allow_hosts: Vec::new(),
+            allow_public_hosts: Vec::new(),
             sandbox: choices.sandbox.map(|name| name.to_string()),
-            image: choices.image,
+            image: choices.image.or_else(|| registered?.image.clone()),
         };
-        self.enqueue(Draft { request: RequestId::random(), spec, dirty: snapshot, login }, means)
-            .await
+        allow_hosts(&mut spec, caller, &choices.allow_hosts)?;
+        let (request, dirty) = (RequestId::random(), found.snapshot);
+        self.enqueue(
+            caller,
+            Draft { request, spec, dirty, login, manner, action: "run.launch" },
+            means,
+        )
+        .await
     }
 
-    pub(crate) async fn enqueue(&self, draft: Draft, means: &Means) -> Result<Launched> {
-        let Draft { request, spec, dirty, login } = draft;
-        check_models(&spec, means)?;
-        let first_line = spec.prompt.lines().next().unwrap_or_default();
-        let title = shortened(first_line.trim(), MAX_TITLE_CHARS);
+    /// `before` is the attempt that this one follows.
+    pub(crate) async fn cast(
+        &self,
+        agent: &str,
+        tenancy: &Tenancy,
+        choices: &Choices,
+        before: Option<&RunSpec>,
+        means: &Means,
+    ) -> Result<Cast> {
+        let directory = self.directory().await?;
+        let agent = directory.resolve_agent(agent, tenancy.organization_id)?;
+        let (asked, limits) = before.map(|it| (it.asked.clone(), it.limits)).unwrap_or_default();
+        let asked = Asked {
+            max_steps: choices.max_steps.or(asked.max_steps),
+            max_wall_clock_seconds: choices.timeout.or(asked.max_wall_clock_seconds),
+            model: choices.model.clone().or(asked.model),
+        };
+        let limits = Limits {
+            budget_tier: choices.budget.unwrap_or(limits.budget_tier),
+            max_cost_usd: choices.max_cost.or(limits.max_cost_usd),
+            ..limits
+        };
+        let limits = directory.terms(tenancy).grant(&asked, limits)?;
+        let model = asked
+            .model
+            .as_ref()
+            .or(agent.version.model_spec.as_ref())
+            .or(before.map(|it| &it.model));
+        let model = model.cloned().map_or_else(|| means.models.default_model(), Ok)?;
+        Ok(Cast { agent: agent.name(), agent_pin: agent.pin(), model, limits, asked })
+    }
+
+    pub(crate) async fn enqueue(
+        &self,
+        caller: &Caller,
+        draft: Draft,
+        means: &Means,
+    ) -> Result<Launched> {
+        let Draft { request, spec, dirty, login, manner, action } = draft;
+        let once = manner.idempotency_key.map(|key| scoped_key(&key, &spec)).transpose()?;
+        self.warrant(&spec, None, means).await?;
+        let lane = match (spec.tenancy.repo_id, &spec.publishes) {
+            (Some(_), _) => Lane::Server,
+            (None, Some(_)) => Lane::Free,
+            (None, None) => Lane::Local,
+        };
+        let (id, limits) = (RunId::random(), spec.limits);
+        let title =
+            shortened(spec.prompt.lines().next().unwrap_or_default().trim(), MAX_TITLE_CHARS)
+                .into_owned();
+        let detail = serde_json::json!({
+            "repo": spec.repo_name.as_ref().unwrap_or(&spec.repo),
+            "agent": spec.agent,
+            "deliver": spec.deliver,
+            "publishes": spec.publishes,
+        });
+        let audit = Some(AuditEntry::now(caller.actor(), action, id, &detail));
         // Locked first, or another process could find the new run and take it for dead.
-        let id = RunId::random();
         let lock = self.home.lock(id)?.ok_or_else(|| Error::internal("a new run has an owner"))?;
-        self.store.create_run(id, request, &title, &spec).await?;
-        if let Some(record) = dirty {
-            self.store.keep_dirty(id, record).await?;
-        }
-        Ok(Launched { id, lock, login })
+        let new = NewRun { id, request, title, spec, lane, dirty, once, audit };
+        self.join_queue(new, caller.identity().clone(), manner.queue, means).await?;
+        Ok(Launched::new(id, request, limits, lock, login))
     }
 
     /// Takes up a run that another process launched.
-    pub fn adopt(&self, Handover { run, lock, login }: Handover) -> Result<Launched> {
-        Ok(Launched { id: run, lock: self.home.adopt(run, lock)?, login })
+    pub async fn adopt(&self, Handover { run, lock, login }: Handover) -> Result<Launched> {
+        self.launched(run, self.home.adopt(run, lock)?, login).await
+    }
+
+    pub(crate) async fn launched(
+        &self,
+        id: RunId,
+        lock: OwnerLock,
+        login: Option<Login>,
+    ) -> Result<Launched> {
+        let run = self.store.run(id).await?;
+        Ok(Launched::new(id, run.work_request_id, run.spec.limits, lock, login))
     }
 }
 
-/// Before anything is spent: at the launch, and again when the run starts.
-pub(crate) fn check_models(spec: &RunSpec, means: &Means) -> Result<()> {
-    if spec.publishes.is_none() {
-        require_price(&spec.model, &*means.models.connect(&spec.model)?, spec.limits.max_cost_usd)?;
+/// Only an ADMIN's word opens a private address, also where a run follows an ADMIN's.
+pub(crate) fn allow_hosts(spec: &mut RunSpec, caller: &Caller, hosts: &[HostRule]) -> Result<()> {
+    spec.allow_hosts.extend(hosts.iter().map(ToString::to_string));
+    if !caller.is_admin() {
+        spec.allow_public_hosts.append(&mut spec.allow_hosts);
     }
-    if spec.deliver != Deliver::None {
-        means.models.connect(means.reviewer_for(spec))?;
+    if spec.allow_hosts.len() + spec.allow_public_hosts.len() > MAX_HOSTS {
+        let message = format!("more than {MAX_HOSTS} hosts are allowed");
+        return Err(Error::new(Code::InvalidRequest, message, "cover several with *.example.com"));
     }
     Ok(())
 }
 
-/// The same text, however an editor saved it.
-pub(crate) fn cleaned(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
+/// So that one caller's key can neither collide with another's nor tell of it.
+fn scoped_key(key: &str, spec: &RunSpec) -> Result<String> {
+    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+        let message = format!("an Idempotency-Key must be 1 to {MAX_KEY_BYTES} bytes");
+        return Err(Error::new(Code::InvalidRequest, message, "use a random UUID"));
+    }
+    let repository = spec.tenancy.repo_id.map(String::from).unwrap_or_default();
+    Ok(format!("{} {repository} {key}", spec.tenancy.launched_by.id()))
 }
 
 fn checked_prompt(prompt: &str) -> Result<String> {
@@ -209,14 +303,4 @@ pub(crate) fn check_base(branch: &str) -> Result<()> {
         return Err(Error::new(Code::InvalidBaseBranch, message, hint));
     }
     check_branch_name(branch)
-}
-
-pub(crate) fn no_work_tree(what: &str) -> Error {
-    let message = format!("{what} needs a working tree on this machine");
-    Error::new(Code::InvalidRequest, message, "run it in a clone of the repository")
-}
-
-fn dirty_elsewhere() -> Error {
-    let message = "--dirty starts from what is checked out, and --base names another branch";
-    Error::new(Code::InvalidRequest, message, "leave one of the two out")
 }

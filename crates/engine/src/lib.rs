@@ -4,13 +4,14 @@
 //! not read the process's environment.
 
 mod accounts;
-mod agents;
 mod apply;
 mod detect;
+mod directory;
 mod execute;
 mod home;
 mod keep;
 mod launch;
+mod live;
 mod log;
 mod models;
 mod network;
@@ -20,11 +21,13 @@ mod recap;
 mod recover;
 mod relaunch;
 mod repo_config;
+mod reports;
 mod sandboxing;
 mod set_up_plan;
 mod start;
 mod starter;
 mod tidy;
+mod warrant;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,18 +35,20 @@ use std::time::Duration;
 use lockwork_broker::{HostRule, Upstream};
 use lockwork_core::{Error, ModelName, Result, RunSpec};
 use lockwork_sandbox::Backends;
+pub use lockwork_store::{AuditFilter, Grouping};
 use lockwork_store::{Database, Store};
 use lockwork_workspace::{Occupant, Pool};
-use tokio::sync::watch;
 
-pub use crate::agents::{Agent, launchable_agents};
 pub use crate::apply::{Apply, Concern, Plan};
 pub use crate::home::Home;
-pub use crate::launch::{Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS};
+pub use crate::launch::{
+    Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS, Manner, Receipt, Source,
+};
 pub use crate::models::Models;
-pub use crate::read::{Follower, RunQuery};
+pub use crate::read::{Follower, RunQuery, WorkRequest};
 pub use crate::relaunch::{Publish, Rerun};
 pub use crate::repo_config::{FILE_NAME as REPO_CONFIG_FILE, RepoConfig};
+pub use crate::reports::{CapStanding, UsageLine};
 pub use crate::set_up_plan::SetUpPlan;
 pub use crate::start::{left_out, may_be_left_out};
 pub use crate::starter::starter_config;
@@ -53,8 +58,9 @@ pub struct Engine {
     home: Home,
     store: Store,
     bare_sandboxes: BareSandboxes,
-    /// Tells followers in this process that a log grew, which only saves them a poll.
-    log_grew: watch::Sender<()>,
+    known: Arc<directory::Known>,
+    admission: Arc<queue::Admission>,
+    live: Arc<live::Live>,
 }
 
 /// Makes backends that show only the system. Any command may need one, to recover a dead run.
@@ -88,7 +94,8 @@ impl Engine {
     pub async fn open(home: Home, bare_sandboxes: BareSandboxes) -> Result<Self> {
         home.create()?;
         let store = Store::open(Database::Sqlite(home.database())).await?;
-        let engine = Self { home, store, bare_sandboxes, log_grew: watch::Sender::default() };
+        let (known, admission, live) = Default::default();
+        let engine = Self { home, store, bare_sandboxes, known, admission, live };
         engine.recover(&engine.store.unfinished().await?).await?;
         Ok(engine)
     }

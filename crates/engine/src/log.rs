@@ -51,7 +51,7 @@ impl Log {
                     mask(&masker, event.texts_mut());
                 }
                 engine.store.append(&owner, &batch).await?;
-                engine.log_grew.send_replace(());
+                engine.live.log_grew(owner.run());
             }
             on_failure.disarm();
             Ok(())

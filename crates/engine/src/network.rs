@@ -40,7 +40,7 @@ impl Network {
         let rules = Rules {
             mode: config.network_mode,
             operator: parse(&spec.allow_hosts)?,
-            repository: config.allowed_hosts.clone(),
+            repository: [config.allowed_hosts.clone(), parse(&spec.allow_public_hosts)?].concat(),
             registries: means.registries.clone(),
             set_up: match phase {
                 Phase::SetUp => SetUp::Running,
@@ -48,7 +48,7 @@ impl Network {
             },
         };
         let (description, upstream) = (describe(&rules), means.upstream.clone());
-        let is_opened = rules.mode == Mode::Open || !rules.repository.is_empty();
+        let is_opened = rules.mode == Mode::Open || !config.allowed_hosts.is_empty();
         let has_followed_set_up = rules.read_only().next().is_some();
         let notice = |text| events.emit(RunEvent::Notice { text });
         if !rules.is_closed() {

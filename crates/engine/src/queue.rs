@@ -1,36 +1,184 @@
-//! Admission by rank: of the runs that have not ended, the oldest few may run. Each waiting run
-//! looks for itself, so no process is in charge and none can be missed.
+//! Admission. Any process with a waiting run admits whichever runs are due, its own or not, so
+//! none is in charge and none can be missed.
 
-use std::time::Duration;
+mod rank;
+mod room;
 
-use lockwork_core::{Result, RunId};
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crate::Engine;
+use lockwork_core::{Code, Error, Result, RunId, TeamId};
+use lockwork_directory::{Directory, Identity, Permitted, SettingsScope};
+use lockwork_store::{Lane, NewRun, Standing};
+use tokio::sync::{Mutex, Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::rank::{Capacity, due};
+use crate::{Engine, Means};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Those far back look less often.
 const SLOWEST_FACTOR: usize = 20;
+const DEAD_OWNER_INTERVAL: Duration = Duration::from_millis(250);
 
-impl Engine {
-    /// How many runs must end before `run` may start.
-    pub async fn runs_ahead(&self, run: RunId, max_running: usize) -> Result<usize> {
-        Ok(ahead(&self.store.unfinished().await?, run, max_running))
-    }
+/// What the waiting runs of one process share.
+#[derive(Default)]
+pub(crate) struct Admission {
+    /// Its holder looks at the queue for all. It holds what was last found lacking.
+    looking: Mutex<Option<&'static str>>,
+    admitted: watch::Sender<HashSet<RunId>>,
+    changed: Notify,
+    closed: CancellationToken,
+}
 
-    pub(crate) async fn wait_for_slot(&self, run: RunId, max_running: usize) -> Result<()> {
-        loop {
-            let unfinished = self.store.unfinished().await?;
-            let waiting_for = ahead(&unfinished, run, max_running);
-            if waiting_for == 0 {
-                return Ok(());
-            }
-            self.recover(&unfinished[..max_running]).await?;
-            tokio::time::sleep(POLL_INTERVAL * waiting_for.min(SLOWEST_FACTOR) as u32).await;
-        }
+impl Admission {
+    /// It only saves a poll.
+    pub fn wake(&self) {
+        self.changed.notify_one();
     }
 }
 
-fn ahead(oldest_first: &[RunId], run: RunId, max_running: usize) -> usize {
-    let rank = oldest_first.iter().position(|&other| other == run);
-    rank.map_or(0, |rank| (rank + 1).saturating_sub(max_running))
+/// The limits at one moment.
+#[derive(Clone)]
+struct Rules {
+    directory: Arc<Directory>,
+    local: usize,
+    shortage: Option<&'static str>,
+}
+
+impl Rules {
+    fn within_limits(&self, queue: &[Standing]) -> Vec<RunId> {
+        let settings = |scope| self.directory.settings_at(scope);
+        let global = settings(SettingsScope::Global).max_concurrent_global as usize;
+        let of_team =
+            |team: TeamId| settings(SettingsScope::Team(team)).max_concurrent_per_team as usize;
+        due(queue, &Capacity { local: self.local, global, of_team })
+    }
+
+    /// Without a server, someone is watching, and would rather have the failure.
+    fn bearable(&self, mut runs: Vec<RunId>, queue: &[Standing]) -> Vec<RunId> {
+        if self.shortage.is_some() {
+            runs.retain(|run| queue.iter().any(|it| it.run == *run && it.lane != Lane::Server));
+        }
+        runs
+    }
+
+    fn due(&self, queue: &[Standing]) -> Vec<RunId> {
+        self.bearable(self.within_limits(queue), queue)
+    }
+}
+
+impl Engine {
+    /// How many runs must end before `run` may start, if no other team is served first.
+    pub async fn runs_ahead<A>(&self, run: &Permitted<A>) -> Result<usize> {
+        Ok(ahead(&self.store.queue().await?, run.id))
+    }
+
+    /// Runs that have not begun then stay queued, for the next server.
+    pub fn stop_admitting(&self) {
+        self.admission.closed.cancel();
+    }
+
+    /// Stores the run, and admits it at once if it is due. Unless it `may_wait`, it must be.
+    pub(crate) async fn join_queue(
+        &self,
+        new: NewRun,
+        who: Identity,
+        may_wait: bool,
+        means: &Means,
+    ) -> Result<()> {
+        let (id, rules) = (new.id, self.rules(means).await?);
+        if !may_wait {
+            // A dead run's slot is no reason to refuse.
+            self.recover(&self.admitted_elsewhere(&self.store.queue().await?)).await?;
+        }
+        let decide = move |queue: &[Standing], in_the_last_day| {
+            if let Identity::ServicePrincipal(principal) = who {
+                let own = principal.id.to_string();
+                let in_flight =
+                    queue.iter().filter(|it| it.launcher == own && it.run != id).count();
+                principal.check_limits(in_the_last_day, in_flight as u64)?;
+            }
+            let due = rules.within_limits(queue);
+            if !may_wait && !due.contains(&id) {
+                return Err(Error::new(
+                    Code::AgentRunConcurrencyExceeded,
+                    "the platform, or the repository's team, has its most runs in flight",
+                    "try again later, or launch with `queue: true`",
+                ));
+            }
+            Ok(rules.bearable(due, queue))
+        };
+        self.store.create_run(new, decide).await
+    }
+
+    /// Returns false if admission has been stopped instead.
+    pub(crate) async fn wait_for_slot(&self, run: RunId, means: &Means) -> Result<bool> {
+        if self.store.is_admitted(run).await? {
+            return Ok(true);
+        }
+        let Admission { looking, admitted, closed, .. } = &*self.admission;
+        let mut admitted = admitted.subscribe();
+        let told = async { drop(admitted.wait_for(|runs| runs.contains(&run)).await) };
+        let mut lacking = tokio::select! {
+            biased;
+            () = closed.cancelled() => return Ok(false),
+            () = told => return Ok(true),
+            lacking = looking.lock() => lacking,
+        };
+        self.look_until(run, means, &mut lacking).await
+    }
+
+    async fn look_until(
+        &self,
+        run: RunId,
+        means: &Means,
+        lacking: &mut Option<&'static str>,
+    ) -> Result<bool> {
+        let mut next_sweep = Instant::now();
+        loop {
+            let (rules, mut queue) = (self.rules(means).await?, self.store.queue().await?);
+            if let Some(what) = rules.shortage.filter(|_| *lacking != rules.shortage) {
+                tracing::warn!("queued runs are waiting for free {what}");
+            }
+            *lacking = rules.shortage;
+            if !rules.due(&queue).is_empty() {
+                queue = self.store.admit(move |queue| rules.due(queue)).await?;
+            }
+            let admitted = queue.iter().filter(|it| it.is_admitted).map(|it| it.run);
+            self.admission.admitted.send_replace(admitted.collect());
+            let waiting_for = ahead(&queue, run);
+            if waiting_for == 0 {
+                return Ok(true);
+            }
+            if Instant::now() >= next_sweep {
+                self.recover(&self.admitted_elsewhere(&queue)).await?;
+                next_sweep = Instant::now() + DEAD_OWNER_INTERVAL;
+            }
+            tokio::select! {
+                biased;
+                () = self.admission.closed.cancelled() => return Ok(false),
+                () = self.admission.changed.notified() => {}
+                () = tokio::time::sleep(POLL_INTERVAL * waiting_for.min(SLOWEST_FACTOR) as u32) => {}
+            }
+        }
+    }
+
+    async fn rules(&self, means: &Means) -> Result<Rules> {
+        let shortage = room::shortage(self.home.path());
+        Ok(Rules { directory: self.directory().await?, local: means.max_running, shortage })
+    }
+
+    fn admitted_elsewhere(&self, queue: &[Standing]) -> Vec<RunId> {
+        let runs = queue.iter().filter(|it| it.is_admitted).map(|it| it.run);
+        runs.filter(|run| !self.live.has(*run)).collect()
+    }
+}
+
+fn ahead(queue: &[Standing], run: RunId) -> usize {
+    let Some(place) = queue.iter().position(|it| it.run == run && !it.is_admitted) else {
+        return 0;
+    };
+    queue[..=place].iter().filter(|it| !it.is_admitted && it.lane == queue[place].lane).count()
 }

@@ -4,24 +4,50 @@ use lockwork_core::{Code, Error, GateOutcome, Result, RunId, RunResult, RunSpec,
 use lockwork_sandbox::Spec;
 use lockwork_scan::Masker;
 use lockwork_store::{Owner, Publish};
-use lockwork_workspace::{Checkout, Diff, Origin, SideWork};
+use lockwork_workspace::{Checkout, Diff, SideWork};
 
 use crate::repo_config::RepoConfig;
-use crate::{Engine, blocking, keep, sandboxing};
+use crate::{Engine, Launched, blocking, keep, sandboxing};
 
 impl Engine {
     pub(crate) async fn recover(&self, suspects: &[RunId]) -> Result<()> {
-        for &run in suspects {
+        for &run in suspects.iter().filter(|run| !self.live.has(**run)) {
             let Some(_lock) = self.home.lock(run)? else { continue };
+            if self.store.is_adoptable(run).await? {
+                continue;
+            }
             // A run that cannot be closed now, on a full disk say, must not stop every command.
             self.close_dead(run).await.ok();
         }
         Ok(())
     }
 
+    /// For a server, now and then: closes dead runs, and takes up the queued ones that a stopped
+    /// server left.
+    pub async fn sweep(&self) -> Result<Vec<Launched>> {
+        let mut others = self.store.unfinished().await?;
+        others.retain(|run| !self.live.has(*run));
+        self.recover(&others).await?;
+        let mut adopted = Vec::new();
+        for run in others {
+            if let Some(lock) = self.home.lock(run)?
+                && self.store.is_adoptable(run).await?
+            {
+                adopted.push(self.launched(run, lock, None).await?);
+            }
+        }
+        Ok(adopted)
+    }
+
     async fn close_dead(&self, run: RunId) -> Result<()> {
         let Some(owner) = self.store.claim(run).await? else { return Ok(()) };
         let mut result = RunResult::default();
+        if owner.is_first() && self.store.is_cancel_asked(run).await? {
+            return self
+                .store
+                .finish(&owner, RunStatus::Canceled, Some(Error::canceled()), result)
+                .await;
+        }
         let error = match self.salvage(&owner, &mut result).await {
             Ok(()) => Error::new(
                 Code::RunOwnerLost,
@@ -39,9 +65,7 @@ impl Engine {
         let backend = (self.bare_sandboxes)(&self.home)
             .ok()?
             .get(spec.sandbox.as_deref().and_then(|name| name.parse().ok()));
-        let origin = Origin::from_parts(spec.repo.clone(), None);
-        let config =
-            RepoConfig::of(&origin, checkout.mirror(), checkout.base()).unwrap_or_default();
+        let config = RepoConfig::of(spec, checkout.mirror(), checkout.base()).unwrap_or_default();
         let sandbox =
             Spec { image: spec.image.clone().or(config.image), ..sandboxing::spec(checkout).ok()? };
         sandboxing::stop(backend.start(sandbox).await.ok()?, checkout).await
@@ -65,7 +89,7 @@ impl Engine {
         }
         if let Some(Publish { branch, sha }) = self.store.publish(run).await? {
             result.gate = GateOutcome::Passed;
-            let origin = Origin::from_parts(spec.repo, None);
+            let origin = self.origin_of(&*self.directory().await?, &spec, None)?;
             if origin.has_branch_at(&branch, &sha).await {
                 (result.branch, result.head_sha) = (Some(branch), Some(sha));
             }

@@ -2,13 +2,17 @@
 //! same request.
 
 use lockwork_core::{
-    Code, Deliver, Error, Publication, Result, Run, RunResult, RunSpec, RunStatus,
+    Code, Deliver, Error, Paging, Publication, Reach, Result, Run, RunResult, RunSpec, RunStatus,
+    Tenancy, cleaned,
 };
+use lockwork_directory::{Caller, Control, Permitted, Read};
 use lockwork_store::{Mark, RunFilter};
 use lockwork_workspace::{Change, Login, Origin};
 
-use crate::launch::{Choices, Draft, Launched, MAX_PROMPT_CHARS, check_base, cleaned};
-use crate::{Engine, Means, agents};
+use crate::launch::{
+    Cast, Choices, Draft, Launched, MAX_PROMPT_CHARS, Manner, allow_hosts, check_base,
+};
+use crate::{Engine, Means};
 
 const MAX_INSTRUCTION_CHARS: usize = 4000;
 const MAX_ATTEMPTS_SEARCHED: u64 = 100;
@@ -22,29 +26,41 @@ pub struct Rerun {
     pub repo: Option<Origin>,
     pub base_branch: Option<String>,
     pub choices: Choices,
+    pub manner: Manner,
 }
 
 pub struct Publish {
-    pub run: String,
     pub exclude: Vec<String>,
     pub admit: Vec<String>,
     /// For a repository that has moved, or a URL with a fresh token.
     pub repo: Option<Origin>,
+    pub manner: Manner,
 }
 
 impl Engine {
-    pub async fn rerun(&self, rerun: Rerun, means: &Means) -> Result<Launched> {
-        let Rerun { target, instructions, continuing, repo, base_branch, choices } = rerun;
-        let attempts = self.attempts(&target).await?;
+    pub async fn rerun(&self, caller: &Caller, rerun: Rerun, means: &Means) -> Result<Launched> {
+        let Rerun { target, instructions, continuing, repo, base_branch, choices, manner } = rerun;
+        caller.person()?;
+        let mut attempts = self.attempts(&target, caller.reach()).await?;
+        if attempts.is_empty() {
+            attempts.push(self.find::<Read>(caller, &target).await?.into_inner());
+        }
         let last = attempts.iter().find(|run| run.spec.publishes.is_none()).unwrap_or(&attempts[0]);
-        agents::launchable(&last.spec.agent)?;
+        let deliver = choices.deliver.unwrap_or(last.spec.deliver);
+        let tenancy = tenancy_after(&last.spec, caller, deliver)?;
+        let Cast { agent, agent_pin, model, limits, asked } =
+            self.cast(&last.spec.agent, &tenancy, &choices, Some(&last.spec), means).await?;
         let mut spec = RunSpec {
+            agent,
+            agent_pin,
+            tenancy,
             instructions: checked_instructions(&last.spec.prompt, instructions.as_deref())?,
             continues: None,
             publishes: None,
-            deliver: choices.deliver.unwrap_or(last.spec.deliver),
-            limits: choices.limits(last.spec.limits),
-            model: choices.model.unwrap_or_else(|| last.spec.model.clone()),
+            deliver,
+            limits,
+            asked,
+            model,
             sandbox: choices
                 .sandbox
                 .map(|name| name.to_string())
@@ -52,7 +68,7 @@ impl Engine {
             image: choices.image.or_else(|| last.spec.image.clone()),
             ..last.spec.clone()
         };
-        spec.allow_hosts.extend(choices.allow_hosts.iter().map(ToString::to_string));
+        allow_hosts(&mut spec, caller, &choices.allow_hosts)?;
         let mut dirty = None;
         if continuing {
             // An attempt that never got as far as a workspace has nothing to go on from.
@@ -80,16 +96,24 @@ impl Engine {
             (spec.base_branch, spec.base_commit) = (Some(branch), None);
         }
         let login = redirect(&mut spec, repo).await?;
-        self.enqueue(Draft { request: last.work_request_id, spec, dirty, login }, means).await
+        let (request, action) = (last.work_request_id, "run.rerun");
+        self.enqueue(caller, Draft { request, spec, dirty, login, manner, action }, means).await
     }
 
     /// Launches a run with no agent, which sends kept work through the gate again.
     pub async fn publish(
         &self,
-        Publish { run, exclude, admit, repo }: Publish,
+        caller: &Caller,
+        source: Permitted<Control>,
+        Publish { exclude, admit, repo, manner }: Publish,
         means: &Means,
     ) -> Result<Launched> {
-        let source = self.find(&run).await?;
+        let source = source.into_inner();
+        let tenancy = tenancy_after(&source.spec, caller, Deliver::Branch)?;
+        let action = if admit.is_empty() { "run.publish" } else { "run.admit" };
+        if !admit.is_empty() {
+            caller.may_admit(&tenancy)?;
+        }
         let change = trimmed(self.kept(&source).await?, &exclude, &source)?;
         if let Some(name) =
             admit.iter().find(|name| !change.files.iter().any(|edit| edit.path.is_named(name)))
@@ -97,6 +121,7 @@ impl Engine {
             return Err(not_in_change(&format!("--admit {name}"), &source));
         }
         let mut spec = RunSpec {
+            tenancy,
             instructions: None,
             base_commit: Some(change.base.to_string()),
             continues: None,
@@ -105,7 +130,9 @@ impl Engine {
             ..source.spec
         };
         let login = redirect(&mut spec, repo).await?;
-        self.enqueue(Draft { request: source.work_request_id, spec, dirty: None, login }, means)
+        allow_hosts(&mut spec, caller, &[])?;
+        let request = source.work_request_id;
+        self.enqueue(caller, Draft { request, spec, dirty: None, login, manner, action }, means)
             .await
     }
 
@@ -117,7 +144,7 @@ impl Engine {
         result: &RunResult,
     ) -> Result<()> {
         let taken_up = run.spec.parent().filter(|_| result.base_sha.is_some());
-        let attempts = self.attempts(&run.work_request_id.to_string()).await?;
+        let attempts = self.attempts(&run.work_request_id.to_string(), Reach::Everything).await?;
         for earlier in
             attempts.iter().filter(|other| other.needs_user && other.created_at < run.created_at)
         {
@@ -131,17 +158,16 @@ impl Engine {
     }
 
     /// Records that an ended run needs nothing more from its user.
-    pub async fn dismiss(&self, run: &Run) -> Result<Run> {
+    pub async fn dismiss(&self, run: &Permitted<Control>) -> Result<Run> {
         require_ended(run)?;
         self.store.mark(run.id, Mark::Handled).await?;
         self.store.run(run.id).await
     }
 
-    /// A request's runs, newest first, or just the one run that is named. Never empty.
-    async fn attempts(&self, target: &str) -> Result<Vec<Run>> {
-        let filter = RunFilter { request: Some(target.to_owned()) };
-        let attempts = self.store.list(filter, MAX_ATTEMPTS_SEARCHED, 0).await?;
-        if attempts.is_empty() { Ok(vec![self.find(target).await?]) } else { Ok(attempts) }
+    /// A request's runs, newest first.
+    async fn attempts(&self, request: &str, reach: Reach) -> Result<Vec<Run>> {
+        let filter = RunFilter { reach, request: Some(request.to_owned()), ..RunFilter::default() };
+        Ok(self.store.list(filter, Paging { limit: MAX_ATTEMPTS_SEARCHED, offset: 0 }).await?.items)
     }
 
     /// The runs whose work `run` took up, nearest first.
@@ -169,8 +195,24 @@ impl Engine {
     }
 }
 
+/// The caller needs the same rights as for a first launch.
+fn tenancy_after(before: &RunSpec, caller: &Caller, deliver: Deliver) -> Result<Tenancy> {
+    match before.tenancy.repo_id {
+        Some(id) => caller.may_launch(&id.to_string(), deliver).map(|(_, tenancy)| tenancy),
+        None => caller.may_launch_unregistered(),
+    }
+}
+
 async fn redirect(spec: &mut RunSpec, repo: Option<Origin>) -> Result<Option<Login>> {
     let Some(origin) = repo else { return Ok(None) };
+    if spec.tenancy.repo_id.is_some() {
+        let hint = "leave --repo out; `lockwork repos change` gives it another URL";
+        return Err(Error::new(
+            Code::InvalidRequest,
+            "that run's repository is a registered one",
+            hint,
+        ));
+    }
     let login;
     (spec.repo, login) = origin.locate().await?.0.into_parts()?;
     Ok(login)

@@ -10,12 +10,15 @@ use std::path::Path;
 use std::str::FromStr;
 
 use lockwork_broker::{HostRule, Mode};
-use lockwork_core::{Code, Error, Result, inert_line, shortened};
+use lockwork_core::{Code, Error, Result, RunSpec, inert_line, shortened};
+use lockwork_directory::NetworkBound;
 use lockwork_gate::AllowBinary;
-use lockwork_workspace::{Files, Mirror, ObjectId, Origin};
+use lockwork_workspace::{Files, Mirror, ObjectId};
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use crate::start::own_tree;
 
 pub const FILE_NAME: &str = ".lockwork.yml";
 const MAX_BYTES: usize = 64 << 10;
@@ -105,8 +108,8 @@ impl RepoConfig {
     }
 
     /// The settings that hold for a run on `base`.
-    pub(crate) fn of(origin: &Origin, mirror: &Mirror, base: ObjectId) -> Result<Self> {
-        match origin.work_tree() {
+    pub(crate) fn of(spec: &RunSpec, mirror: &Mirror, base: ObjectId) -> Result<Self> {
+        match own_tree(spec) {
             Some(tree) => Ok(Self::read(tree.path())?.unwrap_or_default()),
             None => {
                 let files = Files::of_commit(mirror, base)?;
@@ -116,6 +119,16 @@ impl RepoConfig {
                 }
             }
         }
+    }
+
+    /// Returns whether it asked for more than `bound`.
+    pub(crate) fn narrow_network(&mut self, bound: NetworkBound) -> bool {
+        let narrowed = match (bound, self.network_mode) {
+            (NetworkBound::None, _) => Mode::None,
+            (NetworkBound::Restricted, Mode::Open) => Mode::Restricted,
+            (_, asked) => asked,
+        };
+        std::mem::replace(&mut self.network_mode, narrowed) != narrowed
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 use lockwork_core::{RepoPath, Result, Run, RunSpec, listed};
 use lockwork_scan::{path, secret};
-use lockwork_workspace::{Change, Origin, Start};
+use lockwork_workspace::{Change, Origin, Start, WorkTree};
 
 use crate::Engine;
 use crate::launch::no_work_tree;
@@ -42,11 +42,17 @@ impl Engine {
     }
 }
 
+/// The launcher's own files. A registered repository has none, even if it is a path.
+pub(crate) fn own_tree(spec: &RunSpec) -> Option<WorkTree> {
+    Origin::from_parts(spec.repo.clone(), None)
+        .work_tree()
+        .filter(|_| spec.tenancy.repo_id.is_none())
+}
+
 /// What the user has in their working tree and the run will not see, as sentences.
 pub async fn left_out(spec: &RunSpec) -> Vec<String> {
-    let tree = Origin::from_parts(spec.repo.clone(), None).work_tree();
     let starts_from_checkout = spec.base_commit.is_some() && spec.parent().is_none();
-    let Some(tree) = tree.filter(|_| starts_from_checkout) else { return Vec::new() };
+    let Some(tree) = own_tree(spec).filter(|_| starts_from_checkout) else { return Vec::new() };
     // This only informs, so a tree that cannot be read does not stop the run.
     let mut found = tree.uncommitted().await.unwrap_or_default();
     found.changed.retain(|file| !spec.dirty && !file.is_named(FILE_NAME));

@@ -18,6 +18,8 @@ pub struct Policy {
     pub allow_binary: AllowBinary,
     /// Binaries and symbolic links that a person has named.
     pub admitted: Vec<RepoPath>,
+    /// An administrator lets CI configuration be changed.
+    pub allow_ci: bool,
 }
 
 /// What the policy makes of one file.
@@ -79,12 +81,12 @@ impl Policy {
         }
         // Deleting a link, a binary or a large file hides nothing from the review.
         let Some(after) = &file.edit.after else {
-            return match forbidden_place(file) {
+            return match forbidden_place(file, self.allow_ci) {
                 Some(reason) => refused(file, reason),
                 None => as_text(file),
             };
         };
-        let by_form = || match forbidden_place(file) {
+        let by_form = || match forbidden_place(file, self.allow_ci) {
             Some(reason) => refused(file, reason),
             None => self.by_form(file, after),
         };
@@ -137,10 +139,12 @@ impl Policy {
     }
 }
 
-fn forbidden_place(file: FileDiff<'_>) -> Option<&'static str> {
+fn forbidden_place(file: FileDiff<'_>, allow_ci: bool) -> Option<&'static str> {
     let edit = file.edit;
     let rules = [path::unclassifiable, path::sensitive, path::protected];
-    if let Some(rule) = rules.iter().find_map(|rule| rule(&edit.path)) {
+    if let Some(rule) =
+        rules.iter().filter_map(|rule| rule(&edit.path)).find(|rule| !allow_ci || *rule != path::CI)
+    {
         return Some(rule.description);
     }
     if edit.within_submodule {

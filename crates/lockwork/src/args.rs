@@ -6,6 +6,7 @@ use lockwork_sandbox::BackendName;
 
 use crate::commands::config::ConfigCommand;
 use crate::commands::doctor::DoctorArgs;
+use crate::commands::serve::ServeArgs;
 use crate::terminal::Format;
 
 /// Runs coding agents on repositories, and lets only checked changes out.
@@ -42,6 +43,8 @@ pub enum Command {
     /// Watch runs, and take or publish the changes that they kept
     #[command(subcommand)]
     Runs(RunsCommand),
+    /// Serve the API, and execute the runs that it is asked for
+    Serve(ServeArgs),
     /// Read and change settings
     #[command(subcommand)]
     Config(ConfigCommand),

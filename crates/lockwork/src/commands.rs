@@ -8,11 +8,13 @@ pub mod doctor;
 mod foreground;
 mod init;
 mod runs;
+pub mod serve;
 
 use std::process::ExitCode;
 
 use lockwork_core::Result;
-use lockwork_engine::{Engine, Launched, Means};
+use lockwork_directory::Caller;
+use lockwork_engine::{Engine, Launched, Manner, Means};
 
 use crate::args::Command;
 use crate::host::Host;
@@ -26,6 +28,7 @@ pub async fn dispatch(command: Command, format: Format) -> Result<ExitCode> {
         }
         Command::Agent(command) => agent::run(command, format).await,
         Command::Runs(command) => runs::run(command, format).await,
+        Command::Serve(args) => serve::run(args, format).await.map(|()| ExitCode::SUCCESS),
         Command::Config(command) => config::run(command, format).map(|()| ExitCode::SUCCESS),
         Command::Init => init::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Check => check::run(format).await.map(|()| ExitCode::SUCCESS),
@@ -34,6 +37,8 @@ pub async fn dispatch(command: Command, format: Format) -> Result<ExitCode> {
         Command::Execute { run } => background::execute(run).await.map(|()| ExitCode::SUCCESS),
     }
 }
+
+const QUEUED: Manner = Manner { queue: true, idempotency_key: None };
 
 /// Which process executes a run.
 #[derive(Clone, Copy)]
@@ -45,13 +50,15 @@ enum Place {
 /// An engine that can execute runs, as well as read them.
 struct Runner {
     engine: Engine,
+    caller: Caller,
     means: Means,
 }
 
 impl Runner {
     async fn new(host: &Host) -> Result<Self> {
         let means = host.means(host.providers()?)?;
-        Ok(Self { engine: host.engine().await?, means })
+        let engine = host.engine().await?;
+        Ok(Self { caller: engine.operator().await?, engine, means })
     }
 
     async fn start(&self, launched: Launched, place: Place, format: Format) -> Result<ExitCode> {

@@ -44,10 +44,13 @@ impl Host {
     }
 
     pub async fn engine(&self) -> Result<Engine> {
-        Engine::open(Home::new(self.home.clone()), |home| {
-            let namespaces = sandbox(HostView::new(&Env::new(), &[], home.path())?);
-            Ok(Backends::new(namespaces, &Self::with_home(home.path()).env, home.path()))
-        })
+        Engine::open(
+            Home::new(self.home.clone(), self.variable(Home::SECRET_KEY_VARIABLE).map(Into::into)),
+            |home| {
+                let namespaces = sandbox(HostView::new(&Env::new(), &[], home.path())?);
+                Ok(Backends::new(namespaces, &Self::with_home(home.path()).env, home.path()))
+            },
+        )
         .await
     }
 

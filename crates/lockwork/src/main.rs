@@ -10,8 +10,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use lockwork_core::Error;
+use tokio::runtime::Builder;
 
-use crate::args::Cli;
+use crate::args::{Cli, Command};
 
 fn main() -> ExitCode {
     // First, while there is one thread: a sandbox is set up by a fresh copy of this program.
@@ -20,8 +21,11 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let format = cli.format();
     // A command mostly waits, and one thread spares each step the hand-overs between several.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(Error::internal).and_then(|runtime| {
+    let mut runtime = match cli.command {
+        Command::Serve(_) => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(Error::internal).and_then(|runtime| {
         let outcome = runtime.block_on(commands::dispatch(cli.command, format));
         // A cancel may have left a thread waiting for another process's lock.
         runtime.shutdown_background();

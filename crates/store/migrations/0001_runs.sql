@@ -13,13 +13,38 @@ CREATE TABLE runs (
     -- When a person acted on the ended run, so that it no longer waits for them.
     handled_at BIGINT,
     expired_at BIGINT,
+    admitted_at BIGINT,
+    -- 1 for the newest run of its request.
+    is_latest BIGINT NOT NULL,
+    lane TEXT NOT NULL,
+    organization_id TEXT NOT NULL,
+    team_id TEXT NOT NULL,
+    -- Empty for a repository that is not registered.
+    repo_id TEXT NOT NULL,
+    -- A user's or a service principal's id.
+    launcher TEXT NOT NULL,
+    agent BYTEA NOT NULL,
     title BYTEA NOT NULL,
     spec TEXT NOT NULL
 );
 CREATE INDEX runs_by_age ON runs (created_at, id);
 CREATE INDEX runs_by_request ON runs (request_id, created_at, id);
+CREATE INDEX runs_by_repository ON runs (repo_id, created_at, id, status, is_latest);
+CREATE INDEX runs_by_launcher ON runs (launcher, created_at, id);
+CREATE INDEX runs_by_status ON runs (status, created_at, id);
 CREATE INDEX runs_unfinished ON runs (created_at, id) WHERE ended_at IS NULL;
 CREATE INDEX runs_unexpired ON runs (ended_at) WHERE expired_at IS NULL;
+
+CREATE TABLE launch_keys (
+    name BYTEA NOT NULL PRIMARY KEY,
+    run_id TEXT NOT NULL REFERENCES runs (id)
+);
+
+-- When each team last had a run admitted.
+CREATE TABLE turns (
+    team_id TEXT NOT NULL PRIMARY KEY,
+    served_at BIGINT NOT NULL
+);
 
 CREATE TABLE results (
     run_id TEXT NOT NULL PRIMARY KEY REFERENCES runs (id),
@@ -42,6 +67,7 @@ CREATE TABLE reservations (
     run_id TEXT NOT NULL REFERENCES runs (id),
     id TEXT NOT NULL,
     account TEXT NOT NULL,
+    model BYTEA NOT NULL,
     state TEXT NOT NULL,
     input_tokens BIGINT NOT NULL,
     output_tokens BIGINT NOT NULL,
@@ -64,6 +90,22 @@ CREATE TABLE accounts (
     PRIMARY KEY (run_id, account)
 );
 
+-- The same sums, by the month in which each call ended.
+CREATE TABLE months (
+    month BYTEA NOT NULL,
+    organization_id TEXT NOT NULL,
+    team_id TEXT NOT NULL,
+    launcher TEXT NOT NULL,
+    repo_id TEXT NOT NULL,
+    model BYTEA NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    cost BIGINT NOT NULL,
+    PRIMARY KEY (month, organization_id, team_id, launcher, repo_id, model)
+);
+
 -- What a run 'kept', and the 'dirty' working tree that it started from.
 CREATE TABLE change_parts (
     run_id TEXT NOT NULL REFERENCES runs (id),
@@ -80,6 +122,28 @@ CREATE TABLE publishes (
 );
 
 CREATE TABLE verdicts (
-    subject BYTEA NOT NULL PRIMARY KEY,
-    findings TEXT NOT NULL
+    organization_id TEXT NOT NULL,
+    subject BYTEA NOT NULL,
+    findings TEXT NOT NULL,
+    PRIMARY KEY (organization_id, subject)
 );
+
+-- The directory: people, teams, repositories, agents and settings.
+CREATE TABLE records (
+    kind BYTEA NOT NULL,
+    name BYTEA NOT NULL,
+    revision BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+);
+CREATE INDEX records_by_revision ON records (revision);
+
+CREATE TABLE audit (
+    id BYTEA NOT NULL PRIMARY KEY,
+    at BIGINT NOT NULL,
+    actor BYTEA NOT NULL,
+    action BYTEA NOT NULL,
+    target BYTEA NOT NULL,
+    entry TEXT NOT NULL
+);
+CREATE INDEX audit_by_age ON audit (at, id);

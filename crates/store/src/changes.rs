@@ -2,7 +2,7 @@
 
 use lockwork_core::{Result, RunId};
 
-use crate::db::{Connection, Durability, Lock, Value};
+use crate::db::{Connection, Durability, Value};
 use crate::{Owner, Store};
 
 /// Both databases copy a value whole, more than once, so a large change goes in parts.
@@ -29,13 +29,7 @@ impl Store {
         self.db.read(move |db| read(db, run, KEPT)).await
     }
 
-    /// Keeps the working tree that a queued run is to start from.
-    pub async fn keep_dirty(&self, run: RunId, record: Vec<u8>) -> Result<()> {
-        self.db
-            .write(Lock::Run(run), Durability::Lazy, move |db| replace(db, run, DIRTY, &record))
-            .await
-    }
-
+    /// The working tree that a run started from.
     pub async fn dirty(&self, run: RunId) -> Result<Option<Vec<u8>>> {
         self.db.read(move |db| read(db, run, DIRTY)).await
     }
@@ -61,6 +55,10 @@ impl Store {
         };
         self.db.read(read).await
     }
+}
+
+pub(crate) fn keep_dirty(db: &mut dyn Connection, run: RunId, record: &[u8]) -> Result<()> {
+    replace(db, run, DIRTY, record)
 }
 
 fn replace(db: &mut dyn Connection, run: RunId, role: &'static str, record: &[u8]) -> Result<()> {

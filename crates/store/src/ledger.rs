@@ -2,23 +2,27 @@
 
 use jiff::Timestamp;
 use lockwork_core::{
-    Account, Ask, Budget, Charge, Error, Fit, Grant, ReservationId, Result, RunEvent, RunId, Spend,
-    Usage, Usd,
+    Account, Ask, Budget, Charge, Code, Error, Fit, Grant, ModelName, MonthlyCap, ReservationId,
+    Result, RunEvent, RunId, Spend, Usage, Usd,
 };
 
-use crate::db::{Connection, Durability, Row, Value};
-use crate::{Owner, Store, events};
+use crate::db::{Connection, Durability, Lock, Row, Value};
+use crate::{Owner, Store, events, months};
+
+/// What a call draws on.
+#[derive(Clone, Debug)]
+pub struct Purse {
+    pub account: Account,
+    pub model: ModelName,
+    pub budget: Budget,
+    pub caps: Vec<MonthlyCap>,
+}
 
 impl Store {
-    /// Holds the worst case of a call, if `budget` has room for it.
-    pub async fn reserve(
-        &self,
-        owner: &Owner,
-        account: Account,
-        budget: &Budget,
-        ask: &Ask,
-    ) -> Result<Fit<Grant>> {
-        let (budget, ask) = (*budget, *ask);
+    /// Holds the worst case of a call, if all of the purse's limits have room for it. A monthly cap
+    /// that has none is an error.
+    pub async fn reserve(&self, owner: &Owner, purse: Purse, ask: &Ask) -> Result<Fit<Grant>> {
+        let (Purse { account, model, budget, caps }, ask) = (purse, *ask);
         self.write_as(owner, Durability::Lazy, move |db, run| {
             let held = open_reservations(db, run)?
                 .iter()
@@ -29,13 +33,18 @@ impl Store {
                 Fit::Wait => return Ok(Fit::Wait),
                 Fit::Exceeded => return Ok(Fit::Exceeded),
             };
-            let reservation = ReservationId::random();
+            let Some(output_tokens) =
+                under_caps(db, &caps, Ask { wanted_output_tokens: output_tokens, ..ask })?
+            else {
+                return Ok(Fit::Wait);
+            };
+            let (reservation, model) = (ReservationId::random(), model.to_string());
             db.execute(
-                "INSERT INTO reservations (run_id, id, account, state,
+                "INSERT INTO reservations (run_id, id, account, model, state,
                     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost)
-                 VALUES (?1, ?2, ?3, 'open', ?4, ?5, ?6, ?7, ?8)",
+                 VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7, ?8, ?9)",
                 &with_usage(
-                    [run.into(), reservation.into(), account.into()],
+                    [run.into(), reservation.into(), account.into(), model.as_bytes().into()],
                     ask.worst_case(output_tokens),
                 ),
             )?;
@@ -70,6 +79,30 @@ impl Store {
         })
         .await
     }
+}
+
+/// The output limit under which `ask` passes no cap. `None` if only calls in flight stand in the way.
+fn under_caps(db: &mut dyn Connection, caps: &[MonthlyCap], ask: Ask) -> Result<Option<u64>> {
+    let mut limit = Some(ask.wanted_output_tokens);
+    if !caps.is_empty() {
+        db.lock(Lock::Months)?;
+    }
+    for cap in caps {
+        let costing = |cost| Spend { cost, ..Spend::default() };
+        // In this order, a call that is settled meanwhile counts twice rather than not at all.
+        let (held, spent) = (months::held(db, cap.payer)?, months::spent(db, cap.payer)?);
+        let budget =
+            Budget { input_tokens: u64::MAX, output_tokens: u64::MAX, cost: Some(cap.limit_usd) };
+        match budget.fit(costing(spent), costing(held), &ask) {
+            Fit::Fits(tokens) => limit = limit.min(Some(tokens)),
+            Fit::Wait => limit = None,
+            Fit::Exceeded => {
+                let message = format!("another model call could pass {cap}");
+                return Err(Error::new(Code::BudgetExceeded, message, MonthlyCap::ADVICE));
+            }
+        }
+    }
+    Ok(limit)
 }
 
 #[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
@@ -116,12 +149,14 @@ fn close(
     charge: Charge,
 ) -> Result<Usage> {
     let state: &str = if charge.estimated { State::Estimated } else { State::Reported }.into();
-    db.execute(
+    let model = db.first(
         "UPDATE reservations SET state = ?3, input_tokens = ?4, output_tokens = ?5,
             cache_read_tokens = ?6, cache_write_tokens = ?7, cost = ?8
-         WHERE run_id = ?1 AND id = ?2",
+         WHERE run_id = ?1 AND id = ?2 RETURNING model",
         &with_usage([run.into(), reservation.into(), Value::Text(state.into())], charge.usage),
+        |row| row.string(),
     )?;
+    months::add(db, run, &model.unwrap_or_default(), charge.usage)?;
     // Added here, where it saturates: in SQL an overflow is an error or a float.
     let total = used(db, run, account)? + charge.usage;
     db.execute(
@@ -157,7 +192,7 @@ pub(crate) fn usage(row: &mut Row) -> Result<Usage> {
 }
 
 /// `first`, then the five columns of usage.
-fn with_usage<const N: usize>(first: [Value<'_>; N], usage: Usage) -> Vec<Value<'_>> {
+pub(crate) fn with_usage<const N: usize>(first: [Value<'_>; N], usage: Usage) -> Vec<Value<'_>> {
     let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd } =
         usage;
     let counts =

@@ -1,15 +1,19 @@
 //! Runs, their events and their spend, on SQLite or PostgreSQL with one set of queries.
 //!
-//! Any number of processes may share a store. It does not know what a run does: a kept change and
-//! a verdict's key are bytes to it.
+//! Any number of processes may share a store. It does not know what a run does: a kept change, a
+//! verdict's key and the directory's rows are bytes to it.
 
+mod audit;
 mod changes;
 mod db;
 mod events;
 mod ledger;
 mod lookup;
 mod marks;
+mod months;
 mod ownership;
+mod queue;
+mod records;
 mod schema;
 mod verdicts;
 
@@ -18,10 +22,15 @@ use std::path::PathBuf;
 use lockwork_core::Result;
 use secrecy::SecretString;
 
+pub use audit::AuditFilter;
 pub use changes::Publish;
-pub use lookup::RunFilter;
+pub use ledger::Purse;
+pub use lookup::{RunFilter, not_found};
 pub use marks::Mark;
+pub use months::{Grouping, this_month};
 pub use ownership::Owner;
+pub use queue::{Lane, NewRun, Standing};
+pub use records::News;
 
 /// Where a store lives.
 #[derive(Clone, Debug)]

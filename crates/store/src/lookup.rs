@@ -3,56 +3,71 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use lockwork_core::{Code, Error, RequestId, Result, Run, RunId, inert_line, shortened};
+use jiff::Timestamp;
+use lockwork_core::{
+    Code, Error, Page, Paging, Reach, RepoId, RequestId, Result, Run, RunId, RunStatus, TeamId,
+    UserId, inert_line, shortened,
+};
 
-use crate::db::{Connection, Row, Value};
+use crate::db::{Connection, Query, Row, Value};
 use crate::{Store, ledger};
 
-/// Which runs to list. The default is all of them.
+/// Which runs to list. The default reaches none.
 #[derive(Clone, Debug, Default)]
 pub struct RunFilter {
+    pub reach: Reach,
     /// A request's id, or a unique prefix of it.
     pub request: Option<String>,
+    pub status: Option<RunStatus>,
+    pub repository: Option<RepoId>,
+    pub team: Option<TeamId>,
+    pub user: Option<UserId>,
+    /// A key in lower case.
+    pub agent: Option<String>,
+    /// Only the newest run of each request.
+    pub only_latest: bool,
 }
 
-/// The columns that [`read_run`] reads, for the ids that `$ids` selects. Choosing the ids first
-/// keeps the runs that an offset skips out of the joins.
-macro_rules! select_runs {
-    ($ids:literal) => {
-        concat!(
-            "SELECT r.id, r.request_id, r.status, r.title, r.spec, r.created_at, r.ended_at,
-                r.applied_at, r.expired_at, r.handled_at, o.error, o.summary,
-                a.input_tokens, a.output_tokens, a.cache_read_tokens, a.cache_write_tokens, a.cost,
-                b.input_tokens, b.output_tokens, b.cache_read_tokens, b.cache_write_tokens, b.cost
-             FROM (",
-            $ids,
-            ") AS chosen
-             JOIN runs r ON r.id = chosen.id
-             LEFT JOIN results o ON o.run_id = r.id
-             LEFT JOIN accounts a ON a.run_id = r.id AND a.account = 'agent'
-             LEFT JOIN accounts b ON b.run_id = r.id AND b.account = 'review'
-             ORDER BY r.created_at DESC, r.id DESC"
-        )
-    };
+/// Between these two, a query selects the ids of the runs that [`read_run`] is to read. Choosing
+/// the ids first keeps the runs that an offset skips out of the joins.
+const SELECT_RUNS: &str = "SELECT r.id, r.request_id, r.status, r.title, r.spec, r.created_at,
+        r.ended_at, r.applied_at, r.expired_at, r.handled_at, o.error, o.summary,
+        a.input_tokens, a.output_tokens, a.cache_read_tokens, a.cache_write_tokens, a.cost,
+        b.input_tokens, b.output_tokens, b.cache_read_tokens, b.cache_write_tokens, b.cost
+    FROM (SELECT id";
+const JOIN_RUNS: &str = ") AS chosen
+    JOIN runs r ON r.id = chosen.id
+    LEFT JOIN results o ON o.run_id = r.id
+    LEFT JOIN accounts a ON a.run_id = r.id AND a.account = 'agent'
+    LEFT JOIN accounts b ON b.run_id = r.id AND b.account = 'review'
+    ORDER BY r.created_at DESC, r.id DESC";
+
+impl RunFilter {
+    pub fn everything() -> Self {
+        Self { reach: Reach::Everything, ..Self::default() }
+    }
+
+    fn query(&self, select: &'static str, request: Option<RequestId>) -> Query<'_> {
+        let latest = if self.only_latest { " AND is_latest = 1" } else { "" };
+        (Query::new(select).then(" FROM runs WHERE 1 = 1").then(latest).within(&self.reach))
+            .with_some(" AND request_id = ", request)
+            .with_some(" AND status = ", self.status)
+            .with_some(" AND repo_id = ", self.repository)
+            .with_some(" AND team_id = ", self.team)
+            .with_some(" AND launcher = ", self.user)
+            .with_some(" AND agent = ", self.agent.as_deref().map(str::as_bytes))
+    }
 }
-
-const ONE_RUN: &str = select_runs!("SELECT id FROM runs WHERE id = ?1");
-const ALL_RUNS: &str =
-    select_runs!("SELECT id FROM runs ORDER BY created_at DESC, id DESC LIMIT ?1 OFFSET ?2");
-const RUNS_OF_REQUEST: &str = select_runs!(
-    "SELECT id FROM runs WHERE request_id = ?3
-     ORDER BY created_at DESC, id DESC LIMIT ?1 OFFSET ?2"
-);
-
-const RUN_IDS: &str = "SELECT id FROM runs WHERE id BETWEEN ?1 AND ?2 ORDER BY id LIMIT 2";
-const REQUEST_IDS: &str = "SELECT DISTINCT request_id FROM runs
-    WHERE request_id BETWEEN ?1 AND ?2 ORDER BY request_id LIMIT 2";
 
 impl Store {
     pub async fn run(&self, id: RunId) -> Result<Run> {
         let read = move |db: &mut dyn Connection| {
-            let run = db.first(ONE_RUN, &[id.into()], read_run)?;
-            let mut run = run.ok_or_else(|| not_found(&id.to_string()))?;
+            let run = Query::new(SELECT_RUNS)
+                .with(" FROM runs WHERE id = ", id)
+                .then(JOIN_RUNS)
+                .all(db, read_run)?
+                .pop();
+            let mut run = run.ok_or_else(|| not_found("run", &id.to_string()))?;
             if let Some(result) = &mut run.result {
                 let sql = "SELECT diff FROM results WHERE run_id = ?1";
                 result.diff = db.first(sql, &[id.into()], |row| row.string())?.unwrap_or_default();
@@ -62,24 +77,44 @@ impl Store {
         self.db.read(read).await
     }
 
-    /// The one run whose id starts with `prefix`, whatever its letter case and blanks.
-    pub async fn find(&self, prefix: &str) -> Result<RunId> {
+    /// The one run within `reach` whose id starts with `prefix`, whatever its letter case and blanks.
+    pub async fn find(&self, prefix: &str, reach: Reach) -> Result<RunId> {
         let prefix = prefix.to_owned();
         self.db
-            .read(move |db| resolve(db, RUN_IDS, &prefix)?.ok_or_else(|| not_found(&prefix)))
+            .read(move |db| {
+                resolve(db, "id", &prefix, &reach)?.ok_or_else(|| not_found("run", &prefix))
+            })
             .await
     }
 
     /// Runs, newest first, each with an empty `result.diff`: [`Store::run`] has it.
-    pub async fn list(&self, filter: RunFilter, limit: u64, offset: u64) -> Result<Vec<Run>> {
+    pub async fn list(&self, filter: RunFilter, paging: Paging) -> Result<Page<Run>> {
         let read = move |db: &mut dyn Connection| {
-            let Some(prefix) = filter.request else {
-                return db.all(ALL_RUNS, &[limit.into(), offset.into()], read_run);
+            let request =
+                filter.request.as_ref().map(|it| resolve(db, "request_id", it, &filter.reach));
+            let request = match request.transpose()? {
+                Some(None) => return Ok(Page { items: Vec::new(), total: 0 }),
+                request => request.flatten(),
             };
-            let Some(request) = resolve::<RequestId>(db, REQUEST_IDS, &prefix)? else {
-                return Ok(Vec::new());
+            let newest =
+                filter.query(SELECT_RUNS, request).then(" ORDER BY created_at DESC, id DESC");
+            let items = newest.paged(paging).then(JOIN_RUNS).all(db, read_run)?;
+            let total = match items.len() as u64 {
+                all if paging.offset == 0 && all < paging.limit => all,
+                _ => filter.query("SELECT COUNT(*)", request).count(db)?,
             };
-            db.all(RUNS_OF_REQUEST, &[limit.into(), offset.into(), request.into()], read_run)
+            Ok(Page { items, total })
+        };
+        self.db.read(read).await
+    }
+
+    /// How many runs each request has, and when its first was launched.
+    pub async fn histories(&self, requests: Vec<RequestId>) -> Result<Vec<(u64, Timestamp)>> {
+        let sql = "SELECT COUNT(*), MIN(created_at) FROM runs WHERE request_id = ?1";
+        let read = move |db: &mut dyn Connection| {
+            let history =
+                |id: RequestId| db.first(sql, &[id.into()], |row| Ok((row.count()?, row.time()?)));
+            requests.into_iter().map(history).filter_map(Result::transpose).collect()
         };
         self.db.read(read).await
     }
@@ -111,18 +146,22 @@ fn read_run(row: &mut Row) -> Result<Run> {
     Ok(Run { needs_user: run.needs_user && run.has_loose_end(), ..run })
 }
 
-/// The id that starts with what a person typed. `sql` selects up to two ids within a range.
+/// The id that starts with what a person typed.
 fn resolve<Id: FromStr<Err: ToString> + Display>(
     db: &mut dyn Connection,
-    sql: &'static str,
+    column: &'static str,
     typed: &str,
+    reach: &Reach,
 ) -> Result<Option<Id>> {
     let prefix = typed.split_whitespace().collect::<String>().to_ascii_lowercase();
     if prefix.is_empty() || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(None);
     }
-    let range = [format!("{prefix:0<32}"), format!("{prefix:f<32}")];
-    let mut ids = db.all(sql, &range.map(|end| Value::Text(end.into())), |row| row.parsed())?;
+    let [low, high] =
+        [format!("{prefix:0<32}"), format!("{prefix:f<32}")].map(|it| Value::Text(it.into()));
+    let query = Query::new("SELECT DISTINCT ").then(column).then(" FROM runs WHERE ").then(column);
+    let query = query.with(" BETWEEN ", low).with(" AND ", high).within(reach);
+    let mut ids: Vec<Id> = query.then(" ORDER BY 1 LIMIT 2").all(db, |row| row.parsed())?;
     if let [first, second] = &ids[..] {
         return Err(Error::new(
             Code::AmbiguousId,
@@ -133,10 +172,10 @@ fn resolve<Id: FromStr<Err: ToString> + Display>(
     Ok(ids.pop())
 }
 
-pub(crate) fn not_found(typed: &str) -> Error {
+pub fn not_found(kind: &str, typed: &str) -> Error {
     Error::new(
         Code::AgentRunNotFound,
-        format!("no run has an id that starts with `{}`", inert_line(&shortened(typed, 40))),
+        format!("no {kind} has an id that starts with `{}`", inert_line(&shortened(typed, 40))),
         "see the ids with: lockwork runs list",
     )
 }

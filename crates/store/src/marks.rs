@@ -37,6 +37,16 @@ impl Store {
 
     pub async fn is_cancel_asked(&self, run: RunId) -> Result<bool> {
         let sql = "SELECT id FROM runs WHERE id = ?1 AND cancel_asked_at IS NOT NULL";
+        self.matches(sql, run).await
+    }
+
+    /// Of the runs that have not ended.
+    pub async fn cancels_asked(&self) -> Result<Vec<RunId>> {
+        let sql = "SELECT id FROM runs WHERE ended_at IS NULL AND cancel_asked_at IS NOT NULL";
+        self.db.read(|db| db.all(sql, &[], |row| row.parsed())).await
+    }
+
+    pub(crate) async fn matches(&self, sql: &'static str, run: RunId) -> Result<bool> {
         self.db.read(move |db| Ok(db.first(sql, &[run.into()], |_| Ok(()))?.is_some())).await
     }
 

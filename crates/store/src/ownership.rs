@@ -1,9 +1,7 @@
 //! A run's life: queued, claimed by one owner at a time, then final for good.
 
 use jiff::Timestamp;
-use lockwork_core::{
-    Code, Error, RequestId, Result, RunEvent, RunId, RunResult, RunSpec, RunStatus,
-};
+use lockwork_core::{Code, Error, Result, RunEvent, RunId, RunResult, RunStatus};
 
 use crate::db::{Connection, Durability, Lock, Value};
 use crate::{Store, events, ledger, lookup};
@@ -19,35 +17,14 @@ impl Owner {
     pub fn run(&self) -> RunId {
         self.run
     }
+
+    /// Nobody has worked on the run before.
+    pub fn is_first(&self) -> bool {
+        self.epoch == 1
+    }
 }
 
 impl Store {
-    /// Records a queued run.
-    pub async fn create_run(
-        &self,
-        id: RunId,
-        request: RequestId,
-        title: &str,
-        spec: &RunSpec,
-    ) -> Result<()> {
-        let (title, spec) = (title.to_owned(), Value::json(spec)?);
-        let insert = move |db: &mut dyn Connection| {
-            db.execute(
-                "INSERT INTO runs (id, request_id, status, epoch, created_at, title, spec)
-                 VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6)",
-                &[
-                    id.into(),
-                    request.into(),
-                    RunStatus::Queued.into(),
-                    Timestamp::now().into(),
-                    title.as_bytes().into(),
-                    spec,
-                ],
-            )
-        };
-        self.db.write(Lock::Run(id), Durability::Lazy, insert).await
-    }
-
     /// Takes the run from whoever had it, and charges the calls that they left open as estimates.
     /// `None` once the run has ended.
     pub async fn claim(&self, run: RunId) -> Result<Option<Owner>> {
@@ -116,7 +93,7 @@ fn live_epoch(db: &mut dyn Connection, run: RunId) -> Result<Option<u64>> {
         .first("SELECT epoch, status FROM runs WHERE id = ?1", &[run.into()], |row| {
             Ok((row.count()?, row.parsed::<RunStatus>()?))
         })?
-        .ok_or_else(|| lookup::not_found(&run.to_string()))?;
+        .ok_or_else(|| lookup::not_found("run", &run.to_string()))?;
     Ok((!status.is_final()).then_some(epoch))
 }
 

@@ -1,26 +1,32 @@
-//! The reviewer's verdicts, shared by all runs so that none can be rolled again.
+//! The reviewer's verdicts, shared by all runs of an organization so that none can be rolled again.
 
 use std::collections::HashMap;
 
-use lockwork_core::{Finding, Result};
+use lockwork_core::{Finding, OrgId, Result};
 
 use crate::db::{Connection, Durability, Value};
 use crate::{Owner, Store};
 
 /// One prepared statement serves any number of keys, this many at a time.
 const BATCH: usize = 16;
-const SELECT_BATCH: &str = "SELECT subject, findings FROM verdicts WHERE subject IN
+const SELECT_BATCH: &str =
+    "SELECT subject, findings FROM verdicts WHERE organization_id = ?17 AND subject IN
     (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)";
 
 impl Store {
     /// The verdicts that exist for `keys`, once each and in the order of the keys.
-    pub async fn verdicts(&self, keys: &[String]) -> Result<Vec<(String, Vec<Finding>)>> {
+    pub async fn verdicts(
+        &self,
+        organization: OrgId,
+        keys: &[String],
+    ) -> Result<Vec<(String, Vec<Finding>)>> {
         let keys = keys.to_vec();
         let read = move |db: &mut dyn Connection| {
             let mut found = HashMap::new();
             for batch in keys.chunks(BATCH) {
                 let padded = batch.iter().cycle().take(BATCH);
-                let params: Vec<Value> = padded.map(|key| key.as_bytes().into()).collect();
+                let params: Vec<Value> =
+                    padded.map(|key| key.as_bytes().into()).chain([organization.into()]).collect();
                 found
                     .extend(db.all(SELECT_BATCH, &params, |row| Ok((row.string()?, row.json()?)))?);
             }
@@ -38,12 +44,13 @@ impl Store {
         let mut verdicts = verdicts.to_vec();
         // Two runs that inserted the same keys in different orders would deadlock on PostgreSQL.
         verdicts.sort_by(|(a, _), (b, _)| a.cmp(b));
-        self.write_as(owner, Durability::Lazy, move |db, _| {
+        self.write_as(owner, Durability::Lazy, move |db, run| {
             verdicts.iter().try_for_each(|(key, findings)| {
                 db.execute(
-                    "INSERT INTO verdicts (subject, findings) VALUES (?1, ?2)
-                     ON CONFLICT (subject) DO NOTHING",
-                    &[key.as_bytes().into(), Value::json(findings)?],
+                    "INSERT INTO verdicts (organization_id, subject, findings)
+                     SELECT organization_id, ?1, ?2 FROM runs WHERE id = ?3
+                     ON CONFLICT (organization_id, subject) DO NOTHING",
+                    &[key.as_bytes().into(), Value::json(findings)?, run.into()],
                 )
             })
         })

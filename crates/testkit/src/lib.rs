@@ -9,6 +9,7 @@ mod program;
 mod ran;
 mod registry;
 mod repo;
+mod server;
 mod world;
 
 pub use docker::{DockerDaemon, ImageRoot, Product};
@@ -19,6 +20,7 @@ pub use program::{or_skip, rust_toolchain, which};
 pub use ran::{Ran, RunView};
 pub use registry::{HostProxy, PrivateCa, Registry, Seen};
 pub use repo::Repo;
+pub use server::{Answer, Client, Server};
 pub use world::World;
 
 /// Shaped like a GitHub token. It is made at run time, so that no file here looks like a leak.

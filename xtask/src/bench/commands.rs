@@ -4,8 +4,8 @@ use std::time::Duration;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use lockwork_core::{RequestId, RunId};
-use lockwork_store::{Database, RunFilter, Store};
+use lockwork_core::{Paging, RunId};
+use lockwork_store::{Database, NewRun, RunFilter, Store};
 use lockwork_testkit::{Script, ScriptedModel, Wire};
 
 use super::report::{Figure, Report, Row, Target};
@@ -49,13 +49,20 @@ pub fn list(sitting: &Sitting, runs: u32, report: &mut Report) -> Result<()> {
 
 async fn multiply(sitting: &Sitting) -> Result<()> {
     let store = Store::open(Database::Sqlite(sitting.home.join("store/lockwork.db"))).await?;
-    let newest = store.list(RunFilter::default(), 1, 0).await?.pop().context("no run is stored")?;
+    let newest = store
+        .list(RunFilter::everything(), Paging { limit: 1, offset: 0 })
+        .await?
+        .items
+        .pop()
+        .context("no run is stored")?;
     let run = store.run(newest.id).await?;
     let events = store.events(run.id, 0, 100).await?.into_iter();
     let events: Vec<_> = events.map(|logged| (logged.at, logged.event)).collect();
     for _ in 1..STORED_RUNS {
         let id = RunId::random();
-        store.create_run(id, RequestId::random(), &run.title, &run.spec).await?;
+        store
+            .create_run(NewRun::new(id, &run.title, run.spec.clone()), |_, _| Ok(Vec::new()))
+            .await?;
         let owner = store.claim(id).await?.context("a new run has ended")?;
         store.append(&owner, &events).await?;
         store.finish(&owner, run.status, None, run.result.clone().unwrap_or_default()).await?;

@@ -148,7 +148,7 @@ impl Execution<'_> {
 
 fn rounds_for(worker: &Worker) -> Rounds {
     let all = Rounds { verify: MAX_VERIFY_ROUNDS, policy: MAX_POLICY_ROUNDS };
-    if worker.grant().can_write() { all } else { Rounds::default() }
+    if worker.grant.can_write() { all } else { Rounds::default() }
 }
 
 fn spend(rounds: &mut u32) -> bool {

@@ -43,13 +43,19 @@ impl Execution<'_> {
             policy: &Policy {
                 allow_binary: config.allow_binary.clone(),
                 admitted: self.admitted(diff),
+                allow_ci: self.terms.settings.allow_workflow_changes,
             },
             reviewer: &self.model(
                 self.means.reviewer_for(spec),
                 Account::Review,
                 Arc::default(),
             )?,
-            verdicts: &StoredVerdicts { store, owner, masker: &self.masker },
+            verdicts: &StoredVerdicts {
+                store,
+                owner,
+                organization: spec.tenancy.organization_id,
+                masker: &self.masker,
+            },
             events: &self.log.events,
             interrupt: self.cancel,
         };

@@ -13,7 +13,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::equipment::Equipment;
 use super::{Execution, Ground};
-use crate::agents::{self, Agent};
 use crate::sandboxing;
 
 const RECENT_SUBJECTS: usize = 8;
@@ -23,7 +22,8 @@ pub(super) type Ending = Result<Option<StoppedReason>>;
 
 /// A run's agent, across its turns.
 pub(super) struct Worker {
-    agent: &'static Agent,
+    role: String,
+    pub grant: Grant,
     pub context_window: u64,
     /// For its briefing.
     pub surroundings: String,
@@ -31,12 +31,6 @@ pub(super) struct Worker {
     unstarted: Option<(Model, Caps)>,
     /// With the time at which its last turn must end.
     runtime: Option<(Native, Instant)>,
-}
-
-impl Worker {
-    pub fn grant(&self) -> Grant {
-        Grant::from_tool_keys(self.agent.tool_keys)
-    }
 }
 
 pub(super) struct Worked {
@@ -56,6 +50,12 @@ impl From<Error> for Worked {
 impl Execution<'_> {
     pub(super) fn worker(&self) -> Result<Worker> {
         let spec = &self.run.spec;
+        let agent = self.agent.as_ref().ok_or_else(|| Error::internal("a run has no agent"))?;
+        let tool_keys = agent
+            .version
+            .tool_keys
+            .as_ref()
+            .map(|it| Vec::from_iter(it.iter().map(String::as_str)));
         let caps = Caps {
             max_steps: spec.limits.max_steps,
             wall_clock: Duration::from_secs(spec.limits.max_wall_clock_seconds.into()),
@@ -63,7 +63,8 @@ impl Execution<'_> {
         };
         let model = self.model(&spec.model, Account::Agent, caps.budget_percent_used.clone())?;
         Ok(Worker {
-            agent: agents::launchable(&spec.agent)?,
+            role: agent.role(),
+            grant: Grant::from_tool_keys(tool_keys.as_deref()),
             context_window: model.info().context_window,
             surroundings: String::new(),
             unstarted: Some((model, caps)),
@@ -77,7 +78,7 @@ impl Execution<'_> {
         worker: &Worker,
         ground: &'a Ground,
     ) -> Result<Option<&'a Equipment>> {
-        if worker.grant().has_shell() { self.equipment(ground).await.map(Some) } else { Ok(None) }
+        if worker.grant.has_shell() { self.equipment(ground).await.map(Some) } else { Ok(None) }
     }
 
     /// When this returns, every process that the agent started is dead.
@@ -120,13 +121,13 @@ impl Execution<'_> {
                 model: model.name().clone(),
             });
             let briefing = Briefing {
-                role: worker.agent.role.to_owned(),
+                role: worker.role.clone(),
                 recent_subjects: ground
                     .mirror
                     .recent_subjects(ground.base.commit, RECENT_SUBJECTS)?,
                 surroundings: worker.surroundings.clone(),
             };
-            let (grant, deadline) = (worker.grant(), Instant::now() + caps.wall_clock);
+            let (grant, deadline) = (worker.grant.clone(), Instant::now() + caps.wall_clock);
             let runtime =
                 Native::start(model, sandbox.guest().clone(), grant, &briefing, caps, events);
             worker.runtime = Some((runtime.await?, deadline));

@@ -2,9 +2,9 @@ use std::io::{self, Read};
 use std::process::ExitCode;
 
 use lockwork_core::{Code, Error, Result};
-use lockwork_engine::{Choices, Launch, MAX_PROMPT_CHARS, Rerun, launchable_agents};
+use lockwork_engine::{Choices, Launch, MAX_PROMPT_CHARS, Rerun, Source};
 
-use super::{Place, Runner};
+use super::{Place, QUEUED, Runner};
 use crate::args::{AgentCommand, RunArgs};
 use crate::host::{self, Host};
 use crate::terminal::{self, Format};
@@ -15,7 +15,7 @@ const MAX_PROMPT_BYTES: u64 = 16 * MAX_PROMPT_CHARS as u64;
 pub async fn run(command: AgentCommand, format: Format) -> Result<ExitCode> {
     let place = |wait| if wait { Place::Foreground } else { Place::Background };
     match command {
-        AgentCommand::List => list(format).map(|()| ExitCode::SUCCESS),
+        AgentCommand::List => list(format).await.map(|()| ExitCode::SUCCESS),
         AgentCommand::Run { agent, run, wait } => launch(agent, run, place(wait), format).await,
         AgentCommand::Rerun { request, instructions, continuing, repo, base, choices, wait } => {
             let rerun = Rerun {
@@ -25,9 +25,10 @@ pub async fn run(command: AgentCommand, format: Format) -> Result<ExitCode> {
                 repo: host::origin(repo)?,
                 base_branch: base,
                 choices: choices.into(),
+                manner: QUEUED,
             };
             let runner = Runner::new(&Host::new()?).await?;
-            let launched = runner.engine.rerun(rerun, &runner.means).await?;
+            let launched = runner.engine.rerun(&runner.caller, rerun, &runner.means).await?;
             runner.start(launched, place(wait), format).await
         }
     }
@@ -44,11 +45,14 @@ pub(super) async fn launch(
     let launch = Launch {
         agent,
         prompt: if args.prompt == "-" { read_prompt()? } else { args.prompt },
-        repo: args.repo,
-        directory: host::directory()?,
+        source: Source::Typed {
+            repo: args.repo,
+            directory: host::directory()?,
+            dirty: args.dirty,
+            copy: args.copy,
+        },
         base_branch: args.base,
-        dirty: args.dirty,
-        copy: args.copy,
+        manner: QUEUED,
         choices: Choices {
             deliver: flags.deliver.or(defaults.deliver),
             max_steps: flags.max_steps.or(defaults.max_steps),
@@ -59,12 +63,12 @@ pub(super) async fn launch(
         },
     };
     let runner = Runner::new(&host).await?;
-    let launched = runner.engine.launch(launch, &runner.means).await?;
+    let launched = runner.engine.launch(&runner.caller, launch, &runner.means).await?;
     runner.start(launched, place, format).await
 }
 
-fn list(format: Format) -> Result<()> {
-    let agents = launchable_agents();
+async fn list(format: Format) -> Result<()> {
+    let agents = Host::new()?.engine().await?.operator().await?.launchable_agents(None)?;
     match format {
         Format::Json => terminal::print_json(&agents),
         Format::Text => terminal::print_lines(agents.iter().map(|agent| {

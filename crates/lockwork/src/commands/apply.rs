@@ -1,6 +1,7 @@
 use std::io::{self, IsTerminal};
 
 use lockwork_core::{Error, Result, inert_line};
+use lockwork_directory::Caller;
 use lockwork_engine::{Apply, Engine, Plan};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -10,10 +11,11 @@ use crate::host;
 use crate::terminal::style::{GOOD, WARN, paint};
 use crate::terminal::{self, Format, figures, tell};
 
-pub async fn run(engine: &Engine, args: ApplyArgs, format: Format) -> Result<()> {
+pub async fn run(engine: &Engine, caller: &Caller, args: ApplyArgs, format: Format) -> Result<()> {
     let ApplyArgs { runs, exclude, admit, repo } = args;
-    let mut plan =
-        engine.plan(Apply { runs, exclude, admit, repo, directory: host::directory()? }).await?;
+    let mut plan = engine
+        .plan(caller, Apply { runs, exclude, admit, repo, directory: host::directory()? })
+        .await?;
     if !plan.concerns().is_empty() && io::stdin().is_terminal() && io::stderr().is_terminal() {
         ask(&mut plan);
     }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use std::{env, io};
 
 use lockwork_core::{Code, Context, Error, Result, RunId};
+use lockwork_directory::Read;
 use lockwork_engine::{Handover, Launched, left_out, may_be_left_out};
 use lockwork_workspace::Login;
-use serde_json::json;
 
 use super::Runner;
 use super::foreground::cancel_on_signal;
@@ -23,18 +23,15 @@ const LEFT_OUT_PATIENCE: Duration = Duration::from_millis(10);
 
 impl Runner {
     pub(super) async fn detach(&self, launched: Launched, format: Format) -> Result<()> {
-        let run = self.engine.run(launched.id()).await?;
-        let ahead = self.engine.runs_ahead(run.id, self.means.max_running).await?;
+        let receipt = launched.receipt.clone();
+        let run = self.engine.find::<Read>(&self.caller, &receipt.run_id.to_string()).await?;
+        let ahead = self.engine.runs_ahead(&run).await?;
         let left_out = tokio::time::timeout(LEFT_OUT_PATIENCE, left_out(&run.spec)).await;
         let left_out = left_out.unwrap_or_else(|_| vec![may_be_left_out(&run.spec)]);
         spawn(launched.hand_over()).context(Code::Internal, "start the run's process")?;
         match format {
             Format::Text => terminal::print_lines([run.id.short()])?,
-            Format::Json => terminal::print_json(&json!({
-                "workRequestId": run.work_request_id,
-                "runId": run.id,
-                "effective": run.spec.limits,
-            }))?,
+            Format::Json => terminal::print_json(&receipt)?,
         }
         report::detached(&run, ahead, left_out);
         Ok(())
@@ -56,7 +53,7 @@ pub async fn execute(run: RunId) -> Result<()> {
     let lock = io::stdin().as_fd().try_clone_to_owned().map_err(Error::internal)?.into();
     let login = Login::from_variables(|name| env::var(name).ok());
     let cancel = cancel_on_signal()?;
-    let Runner { engine, means } = Runner::new(&Host::new()?).await?;
-    let launched = engine.adopt(Handover { run, lock, login })?;
+    let Runner { engine, means, .. } = Runner::new(&Host::new()?).await?;
+    let launched = engine.adopt(Handover { run, lock, login }).await?;
     engine.execute(launched, &means, &cancel).await.map(drop)
 }

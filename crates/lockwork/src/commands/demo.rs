@@ -7,11 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lockwork_core::{Code, Context, Deliver, GateOutcome, Result};
-use lockwork_engine::{Choices, Launch};
+use lockwork_engine::{Choices, Launch, Source};
 use lockwork_workspace::Git;
 
 use self::script::{FILES, SCENES, Scripted};
-use super::Runner;
+use super::{QUEUED, Runner};
 use crate::host::Host;
 use crate::terminal::{self, Format, report};
 
@@ -36,16 +36,20 @@ pub async fn run(format: Format) -> Result<()> {
         let launch = Launch {
             agent: "implementer".to_owned(),
             prompt: scene.prompt.to_owned(),
-            repo: ".".to_owned(),
-            directory: repository.clone(),
+            source: Source::Typed {
+                repo: ".".to_owned(),
+                directory: repository.clone(),
+                dirty: false,
+                copy: Vec::new(),
+            },
             base_branch: None,
-            dirty: false,
-            copy: Vec::new(),
+            manner: QUEUED,
             choices: Choices { deliver: Some(Deliver::Branch), ..Choices::default() },
         };
         let means = host.means(Arc::new(Scripted::new(scene)))?;
-        let launched = engine.launch(launch, &means).await?;
-        let run = Runner { engine: engine.clone(), means }.watch(launched).await?;
+        let caller = engine.operator().await?;
+        let launched = engine.launch(&caller, launch, &means).await?;
+        let run = Runner { engine: engine.clone(), caller, means }.watch(launched).await?;
         // Anything but the gate's refusal is a fault of this machine, which the user must see.
         let was_refused =
             run.result.as_ref().is_some_and(|result| result.gate == GateOutcome::Refused);

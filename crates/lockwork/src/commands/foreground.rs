@@ -13,11 +13,15 @@ use crate::terminal::{self, Format, Progress, report};
 impl Runner {
     pub(super) async fn watch(&self, launched: Launched) -> Result<Run> {
         let cancel = cancel_on_signal()?;
-        let run = self.engine.run(launched.id()).await?;
-        let ahead = self.engine.runs_ahead(run.id, self.means.max_running).await?;
+        let run = self.engine.find(&self.caller, &launched.receipt.run_id.to_string()).await?;
+        let ahead = self.engine.runs_ahead(&run).await?;
         let show = async {
             // The run goes on if its log cannot be read.
-            Progress::beside(&run).waiting_for(ahead).follow(self.engine.follow(run.id)).await.ok();
+            Progress::beside(&run)
+                .waiting_for(ahead)
+                .follow(self.engine.follow(&run, 0))
+                .await
+                .ok();
             Ok(())
         };
         Ok(tokio::try_join!(self.engine.execute(launched, &self.means, &cancel), show)?.0)

@@ -2,12 +2,13 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use bstr::ByteSlice;
-use lockwork_core::{Code, Error, Result, Run};
+use lockwork_core::{Code, Error, Paging, Result, Run};
+use lockwork_directory::{Caller, Permitted, Read, Trace};
 use lockwork_engine::{Engine, Publish, RunQuery};
 use lockwork_workspace::Binaries;
 use serde_json::json;
 
-use super::{Place, Runner, apply, foreground};
+use super::{Place, QUEUED, Runner, apply, foreground};
 use crate::args::{RunArg, RunsCommand};
 use crate::host::{self, Host};
 use crate::terminal::{self, Format, Progress, next, report};
@@ -15,44 +16,59 @@ use crate::terminal::{self, Format, Progress, next, report};
 pub async fn run(command: RunsCommand, format: Format) -> Result<ExitCode> {
     let host = Host::new()?;
     let engine = host.engine().await?;
+    let caller = engine.operator().await?;
     match command {
         RunsCommand::List { work_request_id: request, limit, offset } => {
-            let runs = engine.runs(RunQuery { request, limit, offset: offset.into() }).await?;
+            let runs = engine
+                .runs(
+                    &caller,
+                    RunQuery { request, ..RunQuery::default() },
+                    Paging { limit, offset: offset.into() },
+                )
+                .await?
+                .items;
             match format {
                 Format::Json => terminal::print_json(&runs)?,
                 Format::Text => terminal::print_runs(&runs)?,
             }
         }
         RunsCommand::Show(RunArg { run }) => {
-            let run = engine.find(&run).await?;
+            let run = engine.find::<Read>(&caller, &run).await?.into_inner();
             match format {
                 Format::Json => terminal::print_json(&run)?,
                 Format::Text => report::details(&run).map(|()| next::suggest(&run))?,
             }
         }
         RunsCommand::Tail(RunArg { run }) => {
-            tail(&engine, &engine.find(&run).await?, format).await?
+            tail(&engine, &engine.find(&caller, &run).await?, format).await?
         }
-        RunsCommand::Wait { runs } => return wait(&engine, &runs, format).await,
+        RunsCommand::Wait { runs } => return wait(&engine, &caller, &runs, format).await,
         RunsCommand::Cancel(RunArg { run }) => {
-            let run = engine.find(&run).await?;
-            engine.cancel(run.id).await?;
-            Progress::quiet(&run).follow(engine.follow(run.id)).await?;
-            print_state(&engine.run(run.id).await?, format)?;
+            engine.cancel(&caller, engine.find(&caller, &run).await?).await?;
+            let run = engine.find(&caller, &run).await?;
+            Progress::quiet(&run).follow(engine.follow(&run, 0)).await?;
+            print_state(&engine.reload(&run).await?, format)?;
         }
         RunsCommand::Dismiss(RunArg { run }) => {
-            let run = engine.find(&run).await?;
+            let run = engine.find(&caller, &run).await?;
             print_state(&engine.dismiss(&run).await?, format)?;
         }
         RunsCommand::Diff { run, side } => {
-            print_patch(&engine, &engine.find(&run).await?, side.as_deref(), format).await?;
+            print_patch(&engine, &engine.find(&caller, &run).await?, side.as_deref(), format)
+                .await?;
         }
-        RunsCommand::Apply(args) => apply::run(&engine, args, format).await?,
+        RunsCommand::Apply(args) => apply::run(&engine, &caller, args, format).await?,
         RunsCommand::Publish { run, exclude, admit, repo, .. } => {
-            let runner = Runner { engine, means: host.means(host.providers()?)? };
+            let run = engine.find(&caller, &run).await?;
+            let runner = Runner { engine, caller, means: host.means(host.providers()?)? };
             let launched = runner
                 .engine
-                .publish(Publish { run, exclude, admit, repo: host::origin(repo)? }, &runner.means)
+                .publish(
+                    &runner.caller,
+                    run,
+                    Publish { exclude, admit, repo: host::origin(repo)?, manner: QUEUED },
+                    &runner.means,
+                )
                 .await?;
             return runner.start(launched, Place::Foreground, format).await;
         }
@@ -60,14 +76,19 @@ pub async fn run(command: RunsCommand, format: Format) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn wait(engine: &Engine, prefixes: &[String], format: Format) -> Result<ExitCode> {
-    let mut runs = Vec::new();
+async fn wait(
+    engine: &Engine,
+    caller: &Caller,
+    prefixes: &[String],
+    format: Format,
+) -> Result<ExitCode> {
+    let (mut awaited, mut runs) = (Vec::new(), Vec::new());
     for prefix in prefixes {
-        runs.push(engine.find(prefix).await?);
+        awaited.push(engine.find(caller, prefix).await?);
     }
-    for run in &mut runs {
-        Progress::quiet(run).follow(engine.follow(run.id)).await?;
-        *run = engine.run(run.id).await?;
+    for run in &awaited {
+        Progress::quiet(run).follow(engine.follow(run, 0)).await?;
+        runs.push(engine.reload(run).await?);
     }
     match (runs.as_slice(), format) {
         ([run], _) => return foreground::conclude(run, format),
@@ -77,8 +98,8 @@ async fn wait(engine: &Engine, prefixes: &[String], format: Format) -> Result<Ex
     Ok(foreground::exit_status(&runs))
 }
 
-async fn tail(engine: &Engine, run: &Run, format: Format) -> Result<()> {
-    let mut follower = engine.follow(run.id);
+async fn tail(engine: &Engine, run: &Permitted<Trace>, format: Format) -> Result<()> {
+    let mut follower = engine.follow(run, 0);
     if format == Format::Json {
         while let Some(events) = follower.next().await? {
             events.iter().try_for_each(terminal::print_json_line)?;
@@ -86,7 +107,7 @@ async fn tail(engine: &Engine, run: &Run, format: Format) -> Result<()> {
         return Ok(());
     }
     Progress::as_data(run).follow(follower).await?;
-    let run = engine.run(run.id).await?;
+    let run = engine.reload(run).await?;
     report::ending(&run);
     next::suggest(&run);
     Ok(())
@@ -99,7 +120,12 @@ fn print_state(run: &Run, format: Format) -> Result<()> {
     }
 }
 
-async fn print_patch(engine: &Engine, run: &Run, side: Option<&str>, format: Format) -> Result<()> {
+async fn print_patch(
+    engine: &Engine,
+    run: &Permitted<Read>,
+    side: Option<&str>,
+    format: Format,
+) -> Result<()> {
     let diff = engine.diff(run).await?;
     let is_for_a_person = format == Format::Text && io::stdout().is_terminal();
     let mut patch = Vec::new();

@@ -19,6 +19,7 @@ mod network;
 mod publishing;
 mod registries;
 mod repositories;
+mod server;
 mod set_up;
 mod terminal;
 mod tools;

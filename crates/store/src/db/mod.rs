@@ -5,18 +5,25 @@
 
 mod pool;
 mod postgres;
+mod query;
 mod sqlite;
 mod value;
 
 use lockwork_core::{Result, RunId};
 
 pub(crate) use pool::Pool;
+pub(crate) use query::Query;
 pub(crate) use value::{Row, Value};
 
 /// What a write keeps to itself. SQLite has only one lock, which covers them all.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Lock {
     Schema,
+    Directory,
+    Queue,
+    Audit,
+    /// Every monthly cap.
+    Months,
     Run(RunId),
 }
 
@@ -31,6 +38,9 @@ pub(crate) enum Durability {
 pub(crate) trait Connection: Send {
     fn begin(&mut self, lock: Lock, durability: Durability) -> Result<()>;
 
+    /// Takes a further lock, within a write.
+    fn lock(&mut self, lock: Lock) -> Result<()>;
+
     fn commit(&mut self) -> Result<()>;
 
     fn rollback(&mut self) -> Result<()>;
@@ -41,7 +51,7 @@ pub(crate) trait Connection: Send {
     /// Runs one statement, with parameters written `?1`, `?2`…, and visits its rows as they come.
     fn each(
         &mut self,
-        sql: &'static str,
+        sql: &str,
         params: &[Value],
         visit: &mut dyn FnMut(&mut Row) -> Result<()>,
     ) -> Result<()>;

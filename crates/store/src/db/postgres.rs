@@ -23,7 +23,7 @@ const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'";
 pub(super) struct Postgres {
     client: Client,
     runtime: Handle,
-    statements: HashMap<&'static str, Statement>,
+    statements: HashMap<String, Statement>,
     in_transaction: bool,
 }
 
@@ -60,23 +60,19 @@ impl Postgres {
         Ok(())
     }
 
-    fn prepared(&mut self, sql: &'static str) -> Result<Statement> {
+    fn prepared(&mut self, sql: &str) -> Result<Statement> {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());
         }
         let numbered = sql.replace('?', "$");
         let statement = self.runtime.block_on(self.client.prepare(&numbered)).map_err(explain)?;
-        self.statements.insert(sql, statement.clone());
+        self.statements.insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
 }
 
 impl Connection for Postgres {
     fn begin(&mut self, lock: Lock, durability: Durability) -> Result<()> {
-        let name = match lock {
-            Lock::Schema => "schema".to_owned(),
-            Lock::Run(run) => run.to_string(),
-        };
         let commit = match durability {
             Durability::Lazy => "off",
             Durability::Synced => "on",
@@ -86,8 +82,13 @@ impl Connection for Postgres {
         self.batch(&format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED;
              SET LOCAL synchronous_commit = {commit};
-             SELECT pg_advisory_xact_lock(hashtextextended('lockwork {name}', 0))"
+             {}",
+            locking(lock)
         ))
+    }
+
+    fn lock(&mut self, lock: Lock) -> Result<()> {
+        self.batch(&locking(lock))
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -105,7 +106,7 @@ impl Connection for Postgres {
 
     fn each(
         &mut self,
-        sql: &'static str,
+        sql: &str,
         params: &[Value],
         visit: &mut dyn FnMut(&mut Row) -> Result<()>,
     ) -> Result<()> {
@@ -124,6 +125,14 @@ impl Connection for Postgres {
     fn is_reusable(&self) -> bool {
         !self.in_transaction && !self.client.is_closed()
     }
+}
+
+fn locking(lock: Lock) -> String {
+    let name = match lock {
+        Lock::Run(run) => run.to_string(),
+        other => format!("{other:?}").to_lowercase(),
+    };
+    format!("SELECT pg_advisory_xact_lock(hashtextextended('lockwork {name}', 0))")
 }
 
 fn explain(error: tokio_postgres::Error) -> Error {

@@ -56,6 +56,10 @@ impl Connection for Sqlite {
         self.each("BEGIN IMMEDIATE", &[], &mut |_| Ok(()))
     }
 
+    fn lock(&mut self, _: Lock) -> Result<()> {
+        Ok(())
+    }
+
     fn commit(&mut self) -> Result<()> {
         self.each("COMMIT", &[], &mut |_| Ok(()))
     }
@@ -70,7 +74,7 @@ impl Connection for Sqlite {
 
     fn each(
         &mut self,
-        sql: &'static str,
+        sql: &str,
         params: &[Value],
         visit: &mut dyn FnMut(&mut Row) -> Result<()>,
     ) -> Result<()> {
@@ -106,7 +110,7 @@ fn create(path: &Path) -> std::io::Result<()> {
 
 fn connect(path: &Path) -> rusqlite::Result<rusqlite::Connection> {
     let mut connection = rusqlite::Connection::open(path)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
     connection.busy_handler(Some(pause))?;
     // Else every command would pay for a checkpoint and its syncs on the way out.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use lockwork_core::{Account, Code, Error, RequestId, ReservationId, Result, RunId, RunStatus};
+use lockwork_core::{
+    Account, Actor, Code, Error, OrgId, RepoId, RequestId, ReservationId, Result, RunId, RunStatus,
+    TeamId, UserId,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -52,7 +55,8 @@ macro_rules! stored_as_text {
     )*};
 }
 
-stored_as_text!(RunId, RequestId, ReservationId => ToString::to_string);
+stored_as_text!(RunId, RequestId, ReservationId, OrgId, TeamId, UserId, RepoId => ToString::to_string);
+stored_as_text!(Actor => |actor: &Actor| actor.id());
 stored_as_text!(Account, RunStatus => <&'static str>::from);
 
 /// A row's columns, which are taken from left to right.

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use lockwork_core::{
     Account, Ask, Budget, Deliver, Fit, Grant, Limits, RequestId, RunEvent, RunId, RunResult,
-    RunSpec, RunStatus, Usd,
+    RunSpec, RunStatus, Tenancy, Usd,
 };
-use lockwork_store::{Database, Owner, Store};
+use lockwork_store::{Database, NewRun, Owner, Purse, Store};
 use tempfile::TempDir;
 
 pub const BUDGET: Budget = Budget { input_tokens: 1000, output_tokens: 1000, cost: None };
@@ -62,6 +62,11 @@ pub fn database(address: &str) -> Database {
 pub fn spec(prompt: &str) -> RunSpec {
     RunSpec {
         agent: "implementer".into(),
+        agent_pin: Default::default(),
+        tenancy: Tenancy::LOCAL,
+        repo_name: None,
+        allow_public_hosts: Vec::new(),
+        asked: Default::default(),
         prompt: prompt.into(),
         repo: "/srv/repo".into(),
         instructions: None,
@@ -80,9 +85,32 @@ pub fn spec(prompt: &str) -> RunSpec {
     }
 }
 
+pub async fn create(
+    store: &Store,
+    id: RunId,
+    request: RequestId,
+    title: &str,
+    spec: &RunSpec,
+) -> lockwork_core::Result<()> {
+    store
+        .create_run(
+            NewRun {
+                request,
+                dirty: Some(b"dirty".to_vec()),
+                ..NewRun::new(id, title, spec.clone())
+            },
+            |_, _| Ok(Vec::new()),
+        )
+        .await
+}
+
+pub fn purse(account: Account) -> Purse {
+    Purse { account, model: "a/b".parse().unwrap(), budget: BUDGET, caps: Vec::new() }
+}
+
 pub async fn queued(store: &Store) -> RunId {
     let id = RunId::random();
-    store.create_run(id, RequestId::random(), "Fix it", &spec("Fix it")).await.unwrap();
+    create(store, id, RequestId::random(), "Fix it", &spec("Fix it")).await.unwrap();
     id
 }
 
@@ -95,7 +123,7 @@ pub async fn succeed(store: &Store, owner: &Owner) {
 }
 
 pub async fn granted(store: &Store, owner: &Owner, account: Account) -> Grant {
-    match store.reserve(owner, account, &BUDGET, &ASK).await.unwrap() {
+    match store.reserve(owner, purse(account), &ASK).await.unwrap() {
         Fit::Fits(grant) => grant,
         refusal => panic!("{refusal:?}"),
     }

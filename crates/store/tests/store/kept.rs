@@ -48,7 +48,6 @@ async fn expiry_removes_only_what_old_runs_kept(place: &Place) {
     let store = place.open().await;
     let owners = [running(&store).await, running(&store).await, running(&store).await];
     for owner in &owners {
-        store.keep_dirty(owner.run(), b"dirty".to_vec()).await.unwrap();
         store.keep_change(owner, b"kept".to_vec()).await.unwrap();
     }
     let [old, young, unfinished] = &owners;
@@ -91,10 +90,13 @@ async fn the_first_verdict_stands_for_every_run(place: &Place) {
     let first: Vec<_> =
         keys.iter().step_by(2).map(|key| (key.clone(), vec![critical.clone()])).collect();
     store.record_verdicts(&running(&store).await, &first).await.unwrap();
-    assert_eq!(store.verdicts(&keys).await.unwrap(), first);
+    assert_eq!(store.verdicts(lockwork_core::OrgId::DEFAULT, &keys).await.unwrap(), first);
 
     let clean = [(keys[0].clone(), vec![]), (keys[1].clone(), vec![])];
     store.record_verdicts(&running(&store).await, &clean).await.unwrap();
-    assert_eq!(store.verdicts(&keys[..2]).await.unwrap(), [first[0].clone(), clean[1].clone()]);
-    assert_eq!(store.verdicts(&[]).await.unwrap(), []);
+    assert_eq!(
+        store.verdicts(lockwork_core::OrgId::DEFAULT, &keys[..2]).await.unwrap(),
+        [first[0].clone(), clean[1].clone()]
+    );
+    assert_eq!(store.verdicts(lockwork_core::OrgId::DEFAULT, &[]).await.unwrap(), []);
 }

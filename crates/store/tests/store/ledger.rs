@@ -1,6 +1,6 @@
 use lockwork_core::{Account, Charge, Code, Fit, RunEvent, RunStatus, Spend, Usage, Usd};
 
-use crate::fixture::{ASK, BUDGET, Place, granted, log, running, succeed};
+use crate::fixture::{ASK, Place, granted, log, running, succeed};
 
 pub const TESTS: &[crate::Test] = crate::tests![
     reservations_make_a_call_wait_and_only_spend_refuses_it,
@@ -30,7 +30,8 @@ fn output(output_tokens: u64) -> Charge {
 async fn reservations_make_a_call_wait_and_only_spend_refuses_it(place: &Place) {
     let store = place.open().await;
     let owner = running(&store).await;
-    let ask = async || store.reserve(&owner, Account::Agent, &BUDGET, &ASK).await.unwrap();
+    let ask =
+        async || store.reserve(&owner, crate::fixture::purse(Account::Agent), &ASK).await.unwrap();
     let mut grants = Vec::new();
     while let Fit::Fits(grant) = ask().await {
         grants.push(grant);
@@ -104,5 +105,8 @@ async fn absurd_usage_saturates(place: &Place) {
     for grant in [first, second] {
         store.settle(&owner, grant.reservation, output(u64::MAX)).await.unwrap();
     }
-    assert_eq!(store.reserve(&owner, Account::Agent, &BUDGET, &ASK).await, Ok(Fit::Exceeded));
+    assert_eq!(
+        store.reserve(&owner, crate::fixture::purse(Account::Agent), &ASK).await,
+        Ok(Fit::Exceeded)
+    );
 }

@@ -4,7 +4,7 @@ use lockwork_core::{
 };
 use lockwork_store::{Owner, Publish, RunFilter, Store};
 
-use crate::fixture::{ASK, BUDGET, Place, granted, log, message, queued, running, spec, succeed};
+use crate::fixture::{ASK, Place, granted, log, message, queued, running, spec, succeed};
 
 pub const TESTS: &[crate::Test] = crate::tests![
     a_run_comes_back_whole_with_its_nuls,
@@ -24,7 +24,7 @@ fn id<T: std::str::FromStr<Err: std::fmt::Debug>>(prefix: &str) -> T {
 async fn a_run_comes_back_whole_with_its_nuls(place: &Place) {
     let store = place.open().await;
     let (id, request, text) = (RunId::random(), RequestId::random(), "a\0b '?1' \\u0000 é");
-    store.create_run(id, request, text, &spec(text)).await.unwrap();
+    crate::fixture::create(&store, id, request, text, &spec(text)).await.unwrap();
     let new = store.run(id).await.unwrap();
     let expected = Run {
         applied_at: None,
@@ -78,7 +78,7 @@ async fn assert_cannot_write(store: &Store, owner: &Owner, grant: lockwork_core:
     let publish = Publish { branch: "branch".into(), sha: "sha".into() };
     let outcomes = [
         store.append(owner, &[message("late")]).await,
-        store.reserve(owner, Account::Agent, &BUDGET, &ASK).await.map(drop),
+        store.reserve(owner, crate::fixture::purse(Account::Agent), &ASK).await.map(drop),
         store.settle(owner, grant.reservation, Charge::default()).await.map(drop),
         store.keep_change(owner, b"late".to_vec()).await,
         store.record_publish(owner, publish).await,
@@ -130,9 +130,13 @@ async fn a_finish_that_fails_leaves_no_trace(place: &Place) {
 async fn ids_are_found_by_any_unique_prefix(place: &Place) {
     let store = place.open().await;
     for prefix in ["ab0", "abf", "ac"] {
-        store.create_run(id(prefix), RequestId::random(), "", &spec("")).await.unwrap();
+        crate::fixture::create(&store, id(prefix), RequestId::random(), "", &spec(""))
+            .await
+            .unwrap();
     }
-    let find = async |typed: &str| store.find(typed).await.map_err(|error| error.code);
+    let find = async |typed: &str| {
+        store.find(typed, lockwork_core::Reach::Everything).await.map_err(|error| error.code)
+    };
     let whole = id::<RunId>("ac").to_string();
 
     assert_eq!(find(" AB f\n").await, Ok(id("abf")));
@@ -148,10 +152,16 @@ async fn ids_are_found_by_any_unique_prefix(place: &Place) {
 async fn lists_are_newest_first_and_without_diffs(place: &Place) {
     let store = place.open().await;
     for (run, request) in [("2", "aa"), ("3", "ab"), ("1", "aa")] {
-        store.create_run(id(run), id(request), run, &spec("")).await.unwrap();
+        crate::fixture::create(&store, id(run), id(request), run, &spec("")).await.unwrap();
     }
     let titles = async |request: Option<&str>, limit, offset| {
-        let runs = store.list(RunFilter { request: request.map(Into::into) }, limit, offset).await;
+        let runs = store
+            .list(
+                RunFilter { request: request.map(Into::into), ..RunFilter::everything() },
+                lockwork_core::Paging { limit, offset },
+            )
+            .await
+            .map(|page| page.items);
         runs.map(|runs| runs.into_iter().map(|run| run.title).collect::<String>())
     };
     assert_eq!(titles(None, 9, 0).await.unwrap(), "132");
@@ -165,7 +175,15 @@ async fn lists_are_newest_first_and_without_diffs(place: &Place) {
     let listed = RunResult { text: "Done.".into(), ..RunResult::default() };
     let result = RunResult { diff: "+a".into(), ..listed.clone() };
     store.finish(&owner, RunStatus::Succeeded, None, result).await.unwrap();
-    assert_eq!(store.list(RunFilter::default(), 1, 0).await.unwrap()[0].result, Some(listed));
+    assert_eq!(
+        store
+            .list(RunFilter::everything(), lockwork_core::Paging { limit: 1, offset: 0 })
+            .await
+            .unwrap()
+            .items[0]
+            .result,
+        Some(listed)
+    );
 }
 
 async fn only_queued_and_running_runs_are_unfinished(place: &Place) {

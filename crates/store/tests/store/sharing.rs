@@ -24,7 +24,13 @@ async fn twenty_processes_start_on_a_new_store_at_once(place: &Place) {
     let passed = children.iter_mut().map(|child| child.wait().unwrap().success());
     assert_eq!(passed.collect::<Vec<_>>(), [true; 20]);
 
-    let runs = place.open().await.list(RunFilter::default(), 99, 0).await.unwrap();
+    let runs = place
+        .open()
+        .await
+        .list(RunFilter::everything(), lockwork_core::Paging { limit: 99, offset: 0 })
+        .await
+        .unwrap()
+        .items;
     assert_eq!(runs.iter().map(|run| run.status).collect::<Vec<_>>(), [RunStatus::Succeeded; 20]);
 }
 
@@ -49,7 +55,9 @@ async fn racing_calls_never_pass_the_budget(place: &Place) {
     let stores = rivals(place).await;
     for _ in 0..10 {
         let owner = running(&stores[0]).await;
-        let asks = stores.iter().map(|store| store.reserve(&owner, Account::Agent, &BUDGET, &ASK));
+        let asks = stores
+            .iter()
+            .map(|store| store.reserve(&owner, crate::fixture::purse(Account::Agent), &ASK));
         let granted = join_all(asks).await.into_iter().map(|fit| match fit.unwrap() {
             Fit::Fits(grant) => grant.output_tokens,
             Fit::Wait | Fit::Exceeded => 0,

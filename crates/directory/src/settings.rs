@@ -1,0 +1,180 @@
+//! The platform's settings. A team's outrank its organization's, which outrank the platform's.
+
+use lockwork_core::{Code, Error, OrgId, Result, TeamId};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::names::{self, within};
+use crate::{Caller, Directory, Editor};
+
+pub(crate) const STEPS: std::ops::RangeInclusive<u32> = 1..=500;
+pub(crate) const SECONDS: std::ops::RangeInclusive<u32> = 60..=14_400;
+const CONCURRENT: std::ops::RangeInclusive<u32> = 0..=10_000;
+const MAX_LISTED: usize = 1000;
+const ONLY_GLOBAL: [&str; 2] = ["workspace.agentRunMaxConcurrentGlobal", "github.repositoryHosts"];
+
+/// The keys that are set at one scope.
+pub type Overrides = Map<String, Value>;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(rename = "workspace.agentRunMaxSteps")]
+    pub max_steps: u32,
+    #[serde(rename = "workspace.agentRunMaxWallClockSeconds")]
+    pub max_wall_clock_seconds: u32,
+    /// 0 stops all runs.
+    #[serde(rename = "workspace.agentRunMaxConcurrentGlobal")]
+    pub max_concurrent_global: u32,
+    /// 0 stops a team's runs.
+    #[serde(rename = "workspace.agentRunMaxConcurrentPerTeam")]
+    pub max_concurrent_per_team: u32,
+    #[serde(rename = "workspace.agentRunAllowWorkflowChanges")]
+    pub allow_workflow_changes: bool,
+    #[serde(rename = "workspace.maxNetworkMode")]
+    pub max_network_mode: NetworkBound,
+    /// Here and below, an empty list allows any, and a final `*` stands for any ending.
+    #[serde(rename = "workspace.allowedModels")]
+    pub models: Vec<String>,
+    #[serde(rename = "workspace.allowedRuntimes")]
+    pub runtimes: Vec<String>,
+    #[serde(rename = "workspace.allowedImages")]
+    pub images: Vec<String>,
+    /// Further `host[:port]` on which a LEAD may register repositories.
+    #[serde(rename = "github.repositoryHosts")]
+    pub repository_hosts: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_steps: 50,
+            max_wall_clock_seconds: 1800,
+            max_concurrent_global: 4,
+            max_concurrent_per_team: 2,
+            allow_workflow_changes: false,
+            max_network_mode: NetworkBound::Open,
+            models: Vec::new(),
+            runtimes: Vec::new(),
+            images: Vec::new(),
+            repository_hosts: Vec::new(),
+        }
+    }
+}
+
+/// The widest network mode that a repository may ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkBound {
+    None,
+    Restricted,
+    Open,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingsScope {
+    Global,
+    Organization(OrgId),
+    Team(TeamId),
+}
+
+impl SettingsScope {
+    fn key(self) -> String {
+        match self {
+            Self::Global => "global".to_owned(),
+            Self::Organization(id) => id.to_string(),
+            Self::Team(id) => id.to_string(),
+        }
+    }
+}
+
+impl Directory {
+    pub fn settings_at(&self, scope: SettingsScope) -> Settings {
+        let above = |scope: &SettingsScope| match scope {
+            SettingsScope::Team(id) => {
+                self.teams.get(id).map(|it| SettingsScope::Organization(it.organization_id))
+            }
+            SettingsScope::Organization(_) => Some(SettingsScope::Global),
+            SettingsScope::Global => None,
+        };
+        let scopes = Vec::from_iter(std::iter::successors(Some(scope), above));
+        let set = scopes.iter().rev().filter_map(|scope| self.settings.get(&scope.key()));
+        // Each was checked as it was set.
+        serde_json::from_value(Value::Object(set.flat_map(Overrides::clone).collect()))
+            .unwrap_or_default()
+    }
+}
+
+impl Caller {
+    pub fn settings_scope(
+        &self,
+        organization: Option<&str>,
+        team: Option<&str>,
+    ) -> Result<SettingsScope> {
+        self.as_admin()?;
+        match (organization, team) {
+            (None, None) => Ok(SettingsScope::Global),
+            (Some(_), None) => Ok(SettingsScope::Organization(self.organization(organization)?.id)),
+            (None, Some(team)) => Ok(SettingsScope::Team(self.team(team)?.id)),
+            (Some(_), Some(_)) => Err(names::invalid("teamId", "cannot go with `organizationId`")),
+        }
+    }
+
+    /// As they hold at `scope`.
+    pub fn settings(&self, scope: SettingsScope) -> Result<Settings> {
+        self.as_admin().map(|_| self.directory.settings_at(scope))
+    }
+
+    /// A `null` goes back to what holds above.
+    pub fn change_settings(
+        &self,
+        editor: &mut Editor,
+        scope: SettingsScope,
+        changes: Overrides,
+    ) -> Result<Settings> {
+        let permit = self.as_admin()?;
+        changes.iter().try_for_each(|(key, value)| check(scope, key, value))?;
+        let mut set = self.directory.settings.get(&scope.key()).cloned().unwrap_or_default();
+        set.extend(changes.clone());
+        set.retain(|_, value| !value.is_null());
+        let draft = editor.change(permit, "settings.change", scope.key(), &changes);
+        draft.settings.put(scope.key(), set);
+        Ok(draft.settings_at(scope))
+    }
+}
+
+fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
+    let defaults = serde_json::to_value(Settings::default()).map_err(Error::internal)?;
+    let Some(default) = defaults.get(key) else {
+        let known =
+            Vec::from_iter(defaults.as_object().into_iter().flat_map(|it| it.keys().cloned()));
+        let message = format!("there is no setting `{}`", names::quoted(key));
+        return Err(Error::new(
+            Code::InvalidRequest,
+            message,
+            format!("there are: {}", known.join(", ")),
+        ));
+    };
+    if scope != SettingsScope::Global && ONLY_GLOBAL.contains(&key) {
+        return Err(names::invalid(key, "can be set only for the whole platform"));
+    }
+    let alone = serde_json::json!({key: if value.is_null() { default } else { value }});
+    let it: Settings = serde_json::from_value(alone).map_err(|why| {
+        names::invalid(key, format!("is wrong: {}", names::quoted(&why.to_string())))
+    })?;
+    within(key, it.max_steps, STEPS)?;
+    within(key, it.max_wall_clock_seconds, SECONDS)?;
+    within(key, it.max_concurrent_global, CONCURRENT)?;
+    within(key, it.max_concurrent_per_team, CONCURRENT)?;
+    let items = [it.models, it.runtimes, it.images, it.repository_hosts].concat();
+    if items.len() > MAX_LISTED
+        || items.iter().any(|item| item.is_empty() || item.contains(char::is_whitespace))
+    {
+        return Err(names::invalid(
+            key,
+            format!("must hold at most {MAX_LISTED} names, without blanks"),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! The limits that a run works under, by whose it is.
+
+use lockwork_core::{
+    Actor, Asked, Code, Error, Limits, ModelName, MonthlyCap, Payer, Result, Tenancy, Usd,
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::settings::{SECONDS, STEPS};
+use crate::{Caller, Directory, Settings, SettingsScope, names};
+
+const NANOS_PER_CENT: u64 = 10_000_000;
+
+pub struct Terms {
+    pub settings: Settings,
+    pub caps: Vec<MonthlyCap>,
+    /// Without a server, the ceilings on steps and time do not bind.
+    has_ceilings: bool,
+}
+
+/// What a launch form needs to know.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LaunchLimits {
+    enabled: bool,
+    max_steps: Ceiling,
+    max_wall_clock_seconds: Ceiling,
+    max_concurrent_global: u32,
+    max_concurrent_per_team: u32,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Ceiling {
+    ceiling: u32,
+    min: u32,
+    max: u32,
+}
+
+impl Directory {
+    pub fn terms(&self, tenancy: &Tenancy) -> Terms {
+        let person = match tenancy.launched_by {
+            Actor::User(id) => Some(Payer::User(id)),
+            Actor::ServicePrincipal(_) => None,
+        };
+        let payers = [Payer::Organization(tenancy.organization_id), Payer::Team(tenancy.team_id)];
+        Terms {
+            settings: self.settings_at(SettingsScope::Team(tenancy.team_id)),
+            caps: payers.into_iter().chain(person).filter_map(|payer| self.cap_on(payer)).collect(),
+            has_ceilings: tenancy.repo_id.is_some(),
+        }
+    }
+
+    fn cap_on(&self, payer: Payer) -> Option<MonthlyCap> {
+        let (name, cents) = match payer {
+            Payer::Organization(id) => {
+                self.organizations.get(&id).map(|it| (&it.name, it.monthly_budget_usd_cents))
+            }
+            Payer::Team(id) => {
+                self.teams.get(&id).map(|it| (&it.name, it.monthly_budget_usd_cents))
+            }
+            Payer::User(id) => {
+                self.users.get(&id).map(|it| (&it.name, it.monthly_budget_usd_cents))
+            }
+        }?;
+        let limit_usd = Usd::from_nanos(NANOS_PER_CENT).times(cents?);
+        Some(MonthlyCap { payer, name: name.clone(), limit_usd })
+    }
+
+    /// For a line in a report of usage.
+    pub fn name_of(&self, id: &str) -> Option<&str> {
+        let team = || self.teams.get(&id.parse().ok()?).map(|it| &it.name);
+        let user = || self.users.get(&id.parse().ok()?).map(|it| &it.name);
+        let principal = || self.principals.get(&id.parse().ok()?).map(|it| &it.name);
+        let repository = || self.repositories.get(&id.parse().ok()?).map(|it| &it.name);
+        let organization = || self.organizations.get(&id.parse().ok()?).map(|it| &it.name);
+        team()
+            .or_else(user)
+            .or_else(principal)
+            .or_else(repository)
+            .or_else(organization)
+            .map(String::as_str)
+    }
+}
+
+impl Settings {
+    pub fn is_enabled(&self) -> bool {
+        self.max_concurrent_global > 0 && self.max_concurrent_per_team > 0
+    }
+}
+
+impl Terms {
+    pub fn check_enabled(&self) -> Result<()> {
+        if self.settings.is_enabled() {
+            return Ok(());
+        }
+        let (whose, key) = match self.settings.max_concurrent_global {
+            0 => ("on this platform", "Global"),
+            _ => ("for this team", "PerTeam"),
+        };
+        let hint = format!("ask an ADMIN to raise workspace.agentRunMaxConcurrent{key} from 0");
+        Err(Error::new(Code::AgentRunsDisabled, format!("runs are switched off {whose}"), hint))
+    }
+
+    /// `limits` with the caps that were asked for, or else the ceilings.
+    pub fn grant(&self, asked: &Asked, limits: Limits) -> Result<Limits> {
+        let Settings { max_steps, max_wall_clock_seconds: max_seconds, .. } = self.settings;
+        let granted = |field, asked: Option<u32>, ceiling: u32, default: u32| match asked {
+            Some(0) => Err(names::invalid(field, "must be at least 1")),
+            Some(cap) if self.has_ceilings && cap > ceiling => Err(Error::new(
+                Code::CapExceedsCeiling,
+                format!("`{field}` is {cap}, and the ceiling is {ceiling}"),
+                "lower it, or ask an ADMIN to raise the ceiling",
+            )),
+            _ => Ok(asked.unwrap_or(if self.has_ceilings { ceiling } else { default })),
+        };
+        let defaults = Limits::default();
+        Ok(Limits {
+            max_steps: granted("maxSteps", asked.max_steps, max_steps, defaults.max_steps)?,
+            max_wall_clock_seconds: granted(
+                "maxWallClockSeconds",
+                asked.max_wall_clock_seconds,
+                max_seconds,
+                defaults.max_wall_clock_seconds,
+            )?,
+            ..limits
+        })
+    }
+
+    /// A ceiling may drop while a run waits.
+    pub fn clamp(&self, mut limits: Limits) -> Limits {
+        if self.has_ceilings {
+            limits.max_steps = limits.max_steps.min(self.settings.max_steps);
+            limits.max_wall_clock_seconds =
+                limits.max_wall_clock_seconds.min(self.settings.max_wall_clock_seconds);
+        }
+        limits
+    }
+
+    pub fn check_model(&self, model: &ModelName) -> Result<()> {
+        check_listed("model", &model.to_string(), &self.settings.models)
+    }
+
+    pub fn check_runtime(&self, runtime: &str) -> Result<()> {
+        check_listed("runtime", runtime, &self.settings.runtimes)
+    }
+
+    pub fn check_image(&self, image: &str) -> Result<()> {
+        check_listed("image", image.trim(), &self.settings.images)
+    }
+}
+
+fn check_listed(kind: &str, name: &str, allowed: &[String]) -> Result<()> {
+    let covers = |rule: &String| match rule.strip_suffix('*') {
+        Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
+        None => name.eq_ignore_ascii_case(rule),
+    };
+    if allowed.is_empty() || allowed.iter().any(covers) {
+        return Ok(());
+    }
+    let message = format!("the {kind} `{}` is not allowed here", names::quoted(name));
+    Err(Error::new(
+        Code::NotAllowedHere,
+        message,
+        format!("use one of: {}", lockwork_core::listed(allowed.iter(), 20)),
+    ))
+}
+
+impl Caller {
+    /// Without a repository, the platform's own.
+    pub fn launch_limits(&self, repository: Option<&str>) -> Result<LaunchLimits> {
+        self.person()?;
+        let team = repository.map(|typed| self.active_repository(typed)).transpose()?;
+        let it = self
+            .directory
+            .settings_at(team.map_or(SettingsScope::Global, |it| SettingsScope::Team(it.team_id)));
+        let ceiling = |ceiling, bounds: std::ops::RangeInclusive<u32>| Ceiling {
+            ceiling,
+            min: *bounds.start(),
+            max: *bounds.end(),
+        };
+        Ok(LaunchLimits {
+            enabled: if team.is_some() { it.is_enabled() } else { it.max_concurrent_global > 0 },
+            max_steps: ceiling(it.max_steps, STEPS),
+            max_wall_clock_seconds: ceiling(it.max_wall_clock_seconds, SECONDS),
+            max_concurrent_global: it.max_concurrent_global,
+            max_concurrent_per_team: it.max_concurrent_per_team,
+        })
+    }
+
+    /// Those on the caller, and on the organizations and teams that they are in.
+    pub fn monthly_caps(&self) -> Result<Vec<MonthlyCap>> {
+        let own = self.person()?.id;
+        let organizations = self.organizations()?.map(|it| Payer::Organization(it.id));
+        let teams =
+            self.teams()?.filter(|it| self.role_in(it).is_some()).map(|it| Payer::Team(it.id));
+        let users = self.directory.users.values().filter(|it| self.is_admin() || it.id == own);
+        let payers = organizations.chain(teams).chain(users.map(|it| Payer::User(it.id)));
+        Ok(payers.filter_map(|payer| self.directory.cap_on(payer)).collect())
+    }
+}

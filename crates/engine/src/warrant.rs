@@ -1,0 +1,83 @@
+//! What a run may do. It is checked at the launch, and again when the run starts.
+
+use lockwork_core::{Code, Deliver, Error, MonthlyCap, Payer, Result, RunSpec, Usd};
+use lockwork_directory::{Directory, ResolvedAgent, Terms};
+use lockwork_model::{how_to_price, require_price};
+use lockwork_workspace::{Login, Origin};
+
+use crate::{Engine, Means};
+
+pub(crate) struct Warrant {
+    pub origin: Origin,
+    pub terms: Terms,
+    /// A publication has none.
+    pub agent: Option<ResolvedAgent>,
+}
+
+impl Engine {
+    pub(crate) async fn warrant(
+        &self,
+        spec: &RunSpec,
+        login: Option<Login>,
+        means: &Means,
+    ) -> Result<Warrant> {
+        let directory = self.directory().await?;
+        check_launcher(directory.clone(), spec)?;
+        let terms = directory.terms(&spec.tenancy);
+        terms.check_enabled()?;
+        spec.image.iter().try_for_each(|image| terms.check_image(image))?;
+        let mut agent = None;
+        if spec.publishes.is_none() {
+            let pinned = directory.pinned_agent(
+                &spec.agent,
+                &spec.agent_pin,
+                spec.tenancy.organization_id,
+            )?;
+            terms.check_runtime(&pinned.version.runtime)?;
+            terms.check_model(&spec.model)?;
+            require_price(
+                &spec.model,
+                &*means.models.connect(&spec.model)?,
+                spec.limits.max_cost_usd,
+            )?;
+            agent = Some(pinned);
+        }
+        let reviewer = (spec.deliver != Deliver::None).then(|| means.reviewer_for(spec));
+        for model in agent.iter().map(|_| &spec.model).chain(reviewer) {
+            let is_priced = means.models.connect(model)?.info().price.is_some();
+            if let Some(cap) = terms.caps.first().filter(|_| !is_priced) {
+                let message =
+                    format!("the model catalog has no price for {model}, so {cap} cannot be kept");
+                return Err(Error::new(Code::ModelUnpriced, message, how_to_price(model)));
+            }
+        }
+        for cap in &terms.caps {
+            check_cap(cap, self.store.spent_by(cap.payer).await?)?;
+        }
+        Ok(Warrant { origin: self.origin_of(&directory, spec, login)?, terms, agent })
+    }
+}
+
+fn check_launcher(directory: std::sync::Arc<Directory>, spec: &RunSpec) -> Result<()> {
+    let Some(repository) = spec.tenancy.repo_id else { return Ok(()) };
+    let launcher =
+        directory.acting_for(spec.tenancy.launched_by).map_err(|error| match error.code {
+            Code::TokenInvalid => Error::new(
+                Code::Forbidden,
+                "its launcher is deactivated",
+                "run it again as yourself",
+            ),
+            _ => error,
+        })?;
+    launcher.may_launch(&repository.to_string(), spec.deliver).map(drop)
+}
+
+fn check_cap(cap: &MonthlyCap, spent: Usd) -> Result<()> {
+    let code = match cap.payer {
+        _ if spent < cap.limit_usd => return Ok(()),
+        Payer::Organization(_) => Code::OrgBudgetExceeded,
+        Payer::Team(_) => Code::TeamBudgetExceeded,
+        Payer::User(_) => Code::UserBudgetExceeded,
+    };
+    Err(Error::new(code, format!("{cap} is used up"), MonthlyCap::ADVICE))
+}

@@ -1,0 +1,3 @@
+//! The team server, through its API.
+
+mod launching;

@@ -1,0 +1,62 @@
+//! What every handler has, and the router over all of them.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use lockwork_core::{Code, Error, Result};
+use lockwork_engine::Engine;
+
+use crate::extract::MAX_BODY_BYTES;
+use crate::reply::Failure;
+use crate::routes;
+use crate::runner::Runner;
+use crate::sign_in::SignIns;
+
+#[derive(Clone)]
+pub struct App {
+    pub(crate) engine: Engine,
+    runner: Option<Arc<Runner>>,
+    pub(crate) sign_ins: Arc<SignIns>,
+}
+
+/// On a request that the command line makes within its own process, in place of a token.
+#[derive(Clone, Copy)]
+pub struct Operator;
+
+impl App {
+    /// It answers all but launches.
+    pub fn without_runner(engine: Engine) -> Self {
+        Self { engine, runner: None, sign_ins: Arc::default() }
+    }
+
+    pub(crate) fn with(engine: Engine, runner: Arc<Runner>) -> Self {
+        Self { runner: Some(runner), ..Self::without_runner(engine) }
+    }
+
+    pub fn router(self) -> Router {
+        let failure = |code, message: &'static str| {
+            async move || {
+                Failure(Error::new(code, message, "the routes are in /api/v1/openapi.json"))
+            }
+        };
+        (Router::from(routes::all()))
+            .fallback(failure(Code::NotFound, "there is no such route"))
+            .method_not_allowed_fallback(failure(
+                Code::MethodNotAllowed,
+                "the route does not take that method",
+            ))
+            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+            .with_state(self)
+    }
+
+    pub(crate) fn runner(&self) -> Result<&Arc<Runner>> {
+        self.runner.as_ref().filter(|runner| !runner.is_draining()).ok_or_else(|| {
+            Error::new(
+                Code::ServerUnavailable,
+                "the server is shutting down",
+                "try again in a moment",
+            )
+        })
+    }
+}

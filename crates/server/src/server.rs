@@ -1,0 +1,92 @@
+//! A server's life: listening, serving, draining.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::middleware::from_fn_with_state;
+use axum::serve::ListenerExt;
+use lockwork_core::{Code, Error, Result};
+use lockwork_engine::{Engine, Means};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use crate::App;
+use crate::guard::{self, Guard};
+use crate::runner::Runner;
+use crate::sign_in::UNGUESSABLE_CHARS;
+
+/// For clients to read how the last runs ended.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
+pub struct Options {
+    pub address: SocketAddr,
+    pub public_url: Option<Url>,
+    pub admin_token: Option<String>,
+}
+
+pub struct Server {
+    listener: TcpListener,
+    guard: Guard,
+    runner: Arc<Runner>,
+    /// The first administrator's, if it was made just now. It cannot be read again.
+    pub first_token: Option<String>,
+}
+
+impl Server {
+    pub async fn bind(engine: Engine, means: Means, options: Options) -> Result<Self> {
+        let Options { address, public_url, admin_token } = options;
+        let is_exposed = public_url.is_some() || !address.ip().is_loopback();
+        if is_exposed && admin_token.as_ref().is_some_and(|token| token.len() < UNGUESSABLE_CHARS) {
+            let message =
+                format!("LOCKWORK_ADMIN_TOKEN has fewer than {UNGUESSABLE_CHARS} characters");
+            return Err(Error::new(
+                Code::InvalidConfig,
+                message,
+                "make one with: openssl rand -hex 32",
+            ));
+        }
+        engine.secret_key().await?;
+        let unusable = |cause| {
+            let message = format!("could not listen on {address}: {cause}");
+            Error::new(Code::InvalidRequest, message, "choose another with --port or --bind")
+        };
+        let listener = TcpListener::bind(address).await.map_err(unusable)?;
+        let guard = Guard { address: listener.local_addr().map_err(unusable)?, public_url };
+        // Last, so that no failure keeps the token from being shown.
+        let operator = engine.operator().await?;
+        let first_token = engine
+            .edit(&operator, move |caller, editor| {
+                caller.prepare_sign_in(editor, admin_token.as_deref())
+            })
+            .await?;
+        Ok(Self { listener, guard, runner: Runner::new(engine, means), first_token })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.guard.address
+    }
+
+    /// Once `stop` resolves, it takes no launch and waits for its runs, while it still answers.
+    /// Those that remain when the future that `stop` gave resolves are canceled.
+    pub async fn serve<Patience: Future<Output = ()>>(self, stop: impl Future<Output = Patience>) {
+        let Self { listener, guard, runner, .. } = self;
+        let router = App::with(runner.engine.clone(), runner.clone()).router();
+        let router = router.layer(from_fn_with_state(Arc::new(guard), guard::check));
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let closing = CancellationToken::new();
+        let serving =
+            axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>())
+                .with_graceful_shutdown(closing.clone().cancelled_owned());
+        let serving = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
+        let _sweeping = AbortOnDropHandle::new(tokio::spawn(runner.clone().keep_sweeping()));
+
+        let patience = stop.await;
+        tracing::info!("draining: queued runs wait for the next server");
+        runner.drain(patience).await;
+        closing.cancel();
+        drop(tokio::time::timeout(LAST_ANSWERS, serving).await);
+    }
+}
