@@ -69,9 +69,9 @@ impl Server {
         self.guard.address
     }
 
-    /// Once `stop` resolves, it takes no launch and waits for its runs, while it still answers.
-    /// Those that remain when the future that `stop` gave resolves are canceled.
-    pub async fn serve<Patience: Future<Output = ()>>(self, stop: impl Future<Output = Patience>) {
+    /// After a signal it takes no launch and waits for its runs, while it still answers. Those that
+    /// remain at another signal, or after `patience`, are canceled.
+    pub async fn serve(self, mut next_signal: impl AsyncFnMut(), patience: Duration) {
         let Self { listener, guard, runner, .. } = self;
         let router = App::with(runner.engine.clone(), runner.clone()).router();
         let router = router.layer(from_fn_with_state(Arc::new(guard), guard::check));
@@ -83,9 +83,9 @@ impl Server {
         let serving = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
         let _sweeping = AbortOnDropHandle::new(tokio::spawn(runner.clone().keep_sweeping()));
 
-        let patience = stop.await;
+        next_signal().await;
         tracing::info!("draining: queued runs wait for the next server");
-        runner.drain(patience).await;
+        runner.drain(async { drop(tokio::time::timeout(patience, next_signal()).await) }).await;
         closing.cancel();
         drop(tokio::time::timeout(LAST_ANSWERS, serving).await);
     }

@@ -43,18 +43,13 @@ pub async fn run(args: ServeArgs, format: Format) -> Result<()> {
         Server::bind(host.engine().await?, host.means(host.providers()?)?, options).await?;
     announce(&server, format)?;
 
-    let mut next_signal = async move || {
+    let next_signal = async move || {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
     };
-    let patience = Duration::from_secs(args.drain.into());
-    let stop = async move {
-        next_signal().await;
-        async move { drop(tokio::time::timeout(patience, next_signal()).await) }
-    };
-    server.serve(stop).await;
+    server.serve(next_signal, Duration::from_secs(args.drain.into())).await;
     Ok(())
 }
 
