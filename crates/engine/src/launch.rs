@@ -116,9 +116,15 @@ pub(crate) struct Draft {
     /// The record of the working tree that it starts from.
     pub dirty: Option<Vec<u8>>,
     pub login: Option<Login>,
-    pub manner: Manner,
+    pub entry: Entry,
     /// For the audit log.
     pub action: &'static str,
+}
+
+/// A [`Manner`] whose key has started no run yet.
+pub(crate) struct Entry {
+    may_wait: bool,
+    once: Option<String>,
 }
 
 /// Who works on a run, and under which caps.
@@ -135,6 +141,7 @@ impl Engine {
         let Launch { agent, prompt, source, base_branch, choices, manner } = launch;
         let deliver = choices.deliver.unwrap_or_default();
         let (tenancy, registered) = source.tenancy(caller, deliver)?;
+        let entry = self.entry(manner, &tenancy).await?;
         let prompt = checked_prompt(&prompt)?;
         base_branch.as_deref().map(check_base).transpose()?;
         let cast = self.cast(&agent, &tenancy, &choices, None, means).await;
@@ -174,10 +181,19 @@ impl Engine {
         let (request, dirty) = (RequestId::random(), found.snapshot);
         self.enqueue(
             caller,
-            Draft { request, spec, dirty, login, manner, action: "run.launch" },
+            Draft { request, spec, dirty, login, entry, action: "run.launch" },
             means,
         )
         .await
+    }
+
+    /// A retry must learn that its run has started, whatever would refuse a new one by now.
+    pub(crate) async fn entry(&self, manner: Manner, tenancy: &Tenancy) -> Result<Entry> {
+        let once = manner.idempotency_key.map(|key| scoped_key(&key, tenancy)).transpose()?;
+        if let Some(key) = &once {
+            self.store.require_unused(key.clone()).await?;
+        }
+        Ok(Entry { may_wait: manner.queue, once })
     }
 
     /// `before` is the attempt that this one follows.
@@ -218,8 +234,7 @@ impl Engine {
         draft: Draft,
         means: &Means,
     ) -> Result<Launched> {
-        let Draft { request, spec, dirty, login, manner, action } = draft;
-        let once = manner.idempotency_key.map(|key| scoped_key(&key, &spec)).transpose()?;
+        let Draft { request, spec, dirty, login, entry: Entry { may_wait, once }, action } = draft;
         self.warrant(&spec, None, means).await?;
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
             (Some(_), _) => Lane::Server,
@@ -240,7 +255,7 @@ impl Engine {
         // Locked first, or another process could find the new run and take it for dead.
         let lock = self.home.lock(id)?.ok_or_else(|| Error::internal("a new run has an owner"))?;
         let new = NewRun { id, request, title, spec, lane, dirty, once, audit };
-        self.join_queue(new, caller.identity().clone(), manner.queue, means).await?;
+        self.join_queue(new, caller.identity().clone(), may_wait, means).await?;
         Ok(Launched::new(id, request, limits, lock, login))
     }
 
@@ -274,13 +289,13 @@ pub(crate) fn allow_hosts(spec: &mut RunSpec, caller: &Caller, hosts: &[HostRule
 }
 
 /// So that one caller's key can neither collide with another's nor tell of it.
-fn scoped_key(key: &str, spec: &RunSpec) -> Result<String> {
+fn scoped_key(key: &str, tenancy: &Tenancy) -> Result<String> {
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
         let message = format!("an Idempotency-Key must be 1 to {MAX_KEY_BYTES} bytes");
         return Err(Error::new(Code::InvalidRequest, message, "use a random UUID"));
     }
-    let repository = spec.tenancy.repo_id.map(String::from).unwrap_or_default();
-    Ok(format!("{} {repository} {key}", spec.tenancy.launched_by.id()))
+    let repository = tenancy.repo_id.map(String::from).unwrap_or_default();
+    Ok(format!("{} {repository} {key}", tenancy.launched_by.id()))
 }
 
 fn checked_prompt(prompt: &str) -> Result<String> {

@@ -48,6 +48,7 @@ impl Engine {
         let last = attempts.iter().find(|run| run.spec.publishes.is_none()).unwrap_or(&attempts[0]);
         let deliver = choices.deliver.unwrap_or(last.spec.deliver);
         let tenancy = tenancy_after(&last.spec, caller, deliver)?;
+        let entry = self.entry(manner, &tenancy).await?;
         let Cast { agent, agent_pin, model, limits, asked } =
             self.cast(&last.spec.agent, &tenancy, &choices, Some(&last.spec), means).await?;
         let mut spec = RunSpec {
@@ -97,7 +98,7 @@ impl Engine {
         }
         let login = redirect(&mut spec, repo).await?;
         let (request, action) = (last.work_request_id, "run.rerun");
-        self.enqueue(caller, Draft { request, spec, dirty, login, manner, action }, means).await
+        self.enqueue(caller, Draft { request, spec, dirty, login, entry, action }, means).await
     }
 
     /// Launches a run with no agent, which sends kept work through the gate again.
@@ -110,6 +111,7 @@ impl Engine {
     ) -> Result<Launched> {
         let source = source.into_inner();
         let tenancy = tenancy_after(&source.spec, caller, Deliver::Branch)?;
+        let entry = self.entry(manner, &tenancy).await?;
         let action = if admit.is_empty() { "run.publish" } else { "run.admit" };
         if !admit.is_empty() {
             caller.may_admit(&tenancy)?;
@@ -132,7 +134,7 @@ impl Engine {
         let login = redirect(&mut spec, repo).await?;
         allow_hosts(&mut spec, caller, &[])?;
         let request = source.work_request_id;
-        self.enqueue(caller, Draft { request, spec, dirty: None, login, manner, action }, means)
+        self.enqueue(caller, Draft { request, spec, dirty: None, login, entry, action }, means)
             .await
     }
 

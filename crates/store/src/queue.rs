@@ -70,6 +70,11 @@ impl Store {
         self.db.write(Lock::Queue, Durability::Lazy, create).await
     }
 
+    /// [`Self::create_run`] checks again, under its lock.
+    pub async fn require_unused(&self, key: String) -> Result<()> {
+        self.db.read(move |db| require_unused(db, &key)).await
+    }
+
     /// Oldest first.
     pub async fn queue(&self) -> Result<Vec<Standing>> {
         self.db.read(standings).await
@@ -99,18 +104,17 @@ impl Store {
     }
 }
 
+fn require_unused(db: &mut dyn Connection, key: &str) -> Result<()> {
+    let sql = "SELECT run_id FROM launch_keys WHERE name = ?1";
+    let Some(run) = db.first(sql, &[key.as_bytes().into()], |row| row.parsed::<RunId>())? else {
+        return Ok(());
+    };
+    let message = format!("that Idempotency-Key has started run {run} already");
+    Err(Error::new(Code::RunConflict, message, "follow that run, or use a new key"))
+}
+
 fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
-    if let Some(key) = &new.once {
-        let sql = "SELECT run_id FROM launch_keys WHERE name = ?1";
-        if let Some(run) = db.first(sql, &[key.as_bytes().into()], |row| row.parsed::<RunId>())? {
-            let message = format!("that Idempotency-Key has started run {run} already");
-            return Err(Error::new(
-                Code::RunConflict,
-                message,
-                "follow that run, or use a new key",
-            ));
-        }
-    }
+    new.once.iter().try_for_each(|key| require_unused(db, key))?;
     let (tenancy, agent) = (new.spec.tenancy, new.spec.agent_key());
     db.execute("UPDATE runs SET is_latest = 0 WHERE request_id = ?1", &[new.request.into()])?;
     db.execute(

@@ -103,6 +103,19 @@ impl Client {
     }
 
     pub fn send(&self, method: &str, path: &str, body: &[u8]) -> Answer {
+        let mut response = self.exchange(method, path, body);
+        let text = response.body_mut().with_config().lossy_utf8(true).read_to_string().unwrap();
+        Answer { status: response.status().as_u16(), text }
+    }
+
+    /// Returns once the answer has begun.
+    pub fn open_stream(&self, path: &str) -> impl std::io::Read + use<> {
+        let response = self.exchange("GET", path, b"");
+        assert_eq!(response.status(), 200);
+        response.into_body().into_reader()
+    }
+
+    fn exchange(&self, method: &str, path: &str, body: &[u8]) -> ureq::http::Response<ureq::Body> {
         let base = if path.starts_with('/') { "" } else { "/api/v1/" };
         let mut request =
             ureq::http::Request::builder().method(method).uri(format!("{}{base}{path}", self.url));
@@ -111,9 +124,7 @@ impl Client {
         for (name, value) in bearer.chain(self.headers.clone()) {
             request = request.header(name, value);
         }
-        let mut response = self.agent.run(request.body(body).unwrap()).unwrap();
-        let text = response.body_mut().with_config().lossy_utf8(true).read_to_string().unwrap();
-        Answer { status: response.status().as_u16(), text }
+        self.agent.run(request.body(body).unwrap()).unwrap()
     }
 
     pub fn get(&self, path: &str) -> Answer {

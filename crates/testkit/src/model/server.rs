@@ -198,7 +198,10 @@ impl State {
         };
         Tokens {
             input: tokens(request.body.len()),
-            output: tokens(step.bytes()).max(1),
+            output: match request.output_limit() {
+                Some(limit) if step.uses_whole_limit => limit,
+                _ => tokens(step.bytes()).max(1),
+            },
             cache_read: tokens(cached),
             cache_write: 0,
         }

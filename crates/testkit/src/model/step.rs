@@ -17,6 +17,7 @@ pub struct Step {
     pub(super) all_at_index_zero: bool,
     pub(super) stop: Stop,
     pub(super) tokens: Option<Tokens>,
+    pub(super) uses_whole_limit: bool,
     pub(super) delivery: Delivery,
     pub(super) when_requested: Option<Hook>,
 }
@@ -145,6 +146,11 @@ impl Step {
     /// Without this, four bytes count as a token, and what the last request held counts as cached.
     pub fn using(self, tokens: Tokens) -> Self {
         Self { tokens: Some(tokens), ..self }
+    }
+
+    /// It reports as much output as the request allowed, which is the most that a call can cost.
+    pub fn using_its_whole_limit(self) -> Self {
+        Self { uses_whole_limit: true, ..self }
     }
 
     /// The stream closes partway, without a final event.

@@ -1,0 +1,238 @@
+//! Every route, for every kind of caller.
+
+use std::collections::BTreeSet;
+
+use lockwork_testkit::{Client, Script};
+use serde_json::{Value, json};
+
+use super::company::{Company, SHOP};
+
+/// The columns of the table. The default team owns the shop, and `member` launched its one run.
+const CALLERS: [&str; 11] = [
+    "nobody",    // has no token
+    "outsider",  // leads a team of another organization
+    "stranger",  // leads another team of this one
+    "viewer",    // leads a team that the shop is shared with
+    "guest",     // the same, with the right to launch
+    "member",    // an ENGINEER of the owning team
+    "lead",      // its LEAD
+    "org admin", // in no team that has the shop
+    "admin",
+    "principal", // the owning team's, with every scope
+    "scopeless", // the same, with none
+];
+
+#[rustfmt::skip]
+mod rules {
+    pub type Statuses = [u16; super::CALLERS.len()];
+    /// Stands for any success.
+    pub const OK: u16 = 0;
+    //                                   nob  out  str  view guest mem lead  org  adm  prin none
+    pub const OPEN: Statuses =          [ OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK];
+    pub const SIGNED_IN: Statuses =     [401,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK];
+    pub const PEOPLE: Statuses =        [401,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK, 401, 401];
+    pub const ADMIN: Statuses =         [401, 403, 403, 403, 403, 403, 403, 403,  OK, 401, 401];
+    pub const IN_ORG: Statuses =        [401, 404,  OK,  OK,  OK,  OK,  OK,  OK,  OK, 401, 401];
+    pub const ADMIN_IN_ORG: Statuses =  [401, 404, 403, 403, 403, 403, 403, 403,  OK, 401, 401];
+    pub const ORG_ADMIN: Statuses =     [401, 404, 403, 403, 403, 403, 403,  OK,  OK, 401, 401];
+    pub const TEAM_LEAD: Statuses =     [401, 404, 403, 403, 403, 403,  OK,  OK,  OK, 401, 401];
+    pub const VIEW_REPO: Statuses =     [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 401, 401];
+    pub const MANAGE_REPO: Statuses =   [401, 404, 404, 403, 403, 403,  OK,  OK,  OK, 401, 401];
+    pub const LAUNCH: Statuses =        [401, 404, 404, 403,  OK,  OK,  OK,  OK,  OK,  OK, 403];
+    pub const DELIVER: Statuses =       [401, 404, 404, 403, 403,  OK,  OK,  OK,  OK,  OK, 403];
+    pub const RERUN: Statuses =         [401, 404, 404, 403,  OK,  OK,  OK,  OK,  OK, 401, 401];
+    pub const RETRY: Statuses =         [401, 404, 404, 409, 409, 409, 409, 409, 409, 401, 401];
+    pub const LIST_RUNS: Statuses =     [401,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK, 403];
+    pub const VIEW_REQUEST: Statuses =  [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 404, 403];
+    pub const VIEW_RUN: Statuses =      [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 404, 404];
+    pub const CONTROL_RUN: Statuses =   [401, 404, 404, 403, 403,  OK,  OK,  OK,  OK, 404, 404];
+    pub const ADMIT: Statuses =         [401, 404, 404, 403, 403, 403,  OK,  OK,  OK, 404, 404];
+}
+use rules::*;
+
+/// A route as the document has it, then a query if any. Then what stands for its `{…}`, in order,
+/// and its body. See [`Stage::fill`] for each `$`.
+#[rustfmt::skip]
+const ROWS: &[(&str, &str, &str, Statuses)] = &[
+    ("GET /healthz", "", "", OPEN),
+    ("GET openapi.json", "", "", OPEN),
+    ("GET me", "", "", SIGNED_IN),
+
+    ("POST agent-runs", "", r#"{"agent": "implementer", "prompt": "Go", "repoId": "$shop"}"#, LAUNCH),
+    ("POST agent-runs", "", r#"{"agent": "implementer", "prompt": "Go", "repoId": "$shop", "deliver": "branch"}"#, DELIVER),
+    ("POST agent-runs/{id}/rerun", "$request", "", RERUN),
+    ("GET agent-runs/agents", "", "", PEOPLE),
+    ("GET agent-runs/agents?repoId=$shop", "", "", VIEW_REPO),
+    ("GET agent-runs/limits", "", "", PEOPLE),
+    ("GET agent-runs/limits?repoId=$shop", "", "", VIEW_REPO),
+    ("GET work-requests", "", "", LIST_RUNS),
+    ("GET work-requests/{id}", "$request", "", VIEW_REQUEST),
+    ("POST work-requests/{id}/retry", "$request", "", RETRY),
+    ("GET workflow-runs", "", "", LIST_RUNS),
+    ("GET workflow-runs/{id}", "$run", "", VIEW_RUN),
+    ("GET workflow-runs/{id}/events", "$run", "", VIEW_RUN),
+    ("GET workflow-runs/{id}/diff", "$run", "", VIEW_RUN),
+    ("POST workflow-runs/{id}/cancel", "$run", "", CONTROL_RUN),
+    ("POST workflow-runs/{id}/dismiss", "$run", "", CONTROL_RUN),
+    ("POST workflow-runs/{id}/publish", "$run", "", CONTROL_RUN),
+    ("POST workflow-runs/{id}/publish", "$run", r#"{"admit": ["a"]}"#, ADMIT),
+
+    ("GET repositories", "", "", PEOPLE),
+    ("POST repositories", "", r#"{"name": "$new", "url": "https://github.com/acme/x"}"#, TEAM_LEAD),
+    ("GET repositories/{id}", "$shop", "", VIEW_REPO),
+    ("PATCH repositories/{id}", "$shop", r#"{"image": null}"#, MANAGE_REPO),
+    ("PUT repositories/{id}/shares/{teamId}", "$shop spare", "", MANAGE_REPO),
+    ("DELETE repositories/{id}/shares/{teamId}", "$shop spare", "", MANAGE_REPO),
+
+    ("GET organizations", "", "", PEOPLE),
+    ("POST organizations", "", r#"{"name": "$new"}"#, ADMIN),
+    ("GET organizations/{id}", "default", "", IN_ORG),
+    ("PATCH organizations/{id}", "default", r#"{"monthlyBudgetUsdCents": null}"#, ADMIN_IN_ORG),
+    ("PUT organizations/{id}/members/{userId}", "default $user", "", ORG_ADMIN),
+    ("DELETE organizations/{id}/members/{userId}", "default $user", "", ORG_ADMIN),
+    ("GET teams", "", "", PEOPLE),
+    ("POST teams", "", r#"{"name": "$new"}"#, ORG_ADMIN),
+    ("GET teams/{teamId}", "default", "", IN_ORG),
+    ("PATCH teams/{teamId}", "default", r#"{"name": "default"}"#, TEAM_LEAD),
+    ("PATCH teams/{teamId}", "default", r#"{"monthlyBudgetUsdCents": null}"#, ORG_ADMIN),
+    ("GET teams/{teamId}/members", "default", "", IN_ORG),
+    ("PUT teams/{teamId}/members/{userId}", "default $user", r#"{"role": "LEAD"}"#, TEAM_LEAD),
+    ("PUT teams/{teamId}/members/{userId}", "default $user", r#"{"role": "ADMIN"}"#, ORG_ADMIN),
+    ("DELETE teams/{teamId}/members/{userId}", "default $user", "", TEAM_LEAD),
+    ("GET users", "", "", PEOPLE),
+    ("POST users", "", r#"{"name": "$new"}"#, ADMIN),
+    ("GET users/{id}", "$user", "", IN_ORG),
+    ("PATCH users/{id}", "$user", r#"{"role": "LEAD"}"#, ADMIN_IN_ORG),
+    ("GET tokens", "", "", PEOPLE),
+    ("GET tokens?userId=$user", "", "", ADMIN_IN_ORG),
+    ("POST tokens", "", "", PEOPLE),
+    ("POST tokens?userId=$user", "", "", ADMIN_IN_ORG),
+    ("DELETE tokens/{id}?userId=spare", "$personal", "", ADMIN_IN_ORG),
+
+    ("GET teams/{teamId}/service-principals", "default", "", TEAM_LEAD),
+    ("POST teams/{teamId}/service-principals", "default", r#"{"name": "$new", "scopes": []}"#, TEAM_LEAD),
+    ("GET teams/{teamId}/service-principals/{id}", "default spare", "", TEAM_LEAD),
+    ("PATCH teams/{teamId}/service-principals/{id}", "default spare", "", TEAM_LEAD),
+    ("GET teams/{teamId}/service-principals/{id}/tokens", "default spare", "", TEAM_LEAD),
+    ("POST teams/{teamId}/service-principals/{id}/tokens", "default $principal", "", TEAM_LEAD),
+    ("DELETE teams/{teamId}/service-principals/{id}/tokens/{tokenId}", "default spare $service", "", TEAM_LEAD),
+
+    ("GET admin/agents", "", "", ADMIN),
+    ("POST admin/agents", "", r#"{"key": "$new", "systemPrompt": "Be brief."}"#, ADMIN),
+    ("GET admin/agents/{key}", "implementer", "", ADMIN),
+    ("PATCH admin/agents/{key}", "implementer", r#"{"isActive": true}"#, ADMIN),
+    ("GET admin/skills", "", "", ADMIN),
+    ("POST admin/skills", "", r#"{"name": "style", "text": "Be brief."}"#, ADMIN),
+    ("GET admin/skills/{name}", "style", "", ADMIN),
+    ("GET admin/platform-settings", "", "", ADMIN),
+    ("PUT admin/platform-settings", "", "", ADMIN),
+    ("GET admin/audit-log", "", "", ADMIN),
+    ("GET usage", "", "", PEOPLE),
+    ("GET usage/caps", "", "", PEOPLE),
+];
+
+struct Stage {
+    callers: [Client; CALLERS.len()],
+    /// What stands for the same `$` in every call.
+    fixed: Vec<(&'static str, String)>,
+    company: Company,
+}
+
+impl Stage {
+    fn new() -> Self {
+        let company = Company::new(Script::new().bash("echo a > a").says("Done."));
+        let admin = company.admin.clone();
+        admin.post("organizations", json!({"name": "other"})).data();
+        let lead_of = |team: &str, organization| {
+            company.team(team, organization);
+            company.person(team, team, "LEAD")
+        };
+        let callers = [
+            company.server.client(None),
+            lead_of("outsider", "other"),
+            lead_of("stranger", "default"),
+            lead_of("viewer", "default"),
+            lead_of("guest", "default"),
+            company.person("member", "default", "ENGINEER"),
+            company.person("lead", "default", "LEAD"),
+            lead_of("manager", "default"),
+            admin.clone(),
+            company.principal("full", "default", json!({"maxInFlight": 100})),
+            company.principal("empty", "default", json!({"scopes": []})),
+        ];
+        admin.put("organizations/default/members/manager", json!({"role": "ORG_ADMIN"})).data();
+        company.share("viewer", json!({}));
+        company.share("guest", json!({"canLaunch": true}));
+        company.set("", "agentRunMaxConcurrentGlobal", 100);
+        company.set("", "agentRunMaxConcurrentPerTeam", 100);
+        lead_of("spare", "default");
+        company.principal("spare", "default", json!({}));
+
+        let run = admin.wait(&callers[5].launch(SHOP, json!({})).run_id());
+        let first = |path: &str| admin.get(path).data().text("/0/id").to_owned();
+        let fixed = vec![
+            ("$shop", company.shop.clone()),
+            ("$run", run.id().to_owned()),
+            ("$request", run.request().to_owned()),
+            ("$personal", first("tokens?userId=spare")),
+            ("$service", first("teams/default/service-principals/spare/tokens")),
+        ];
+        Self { callers, fixed, company }
+    }
+
+    /// `$new` is a new name. `$user` and `$principal` are made for this call alone.
+    fn fill(&self, text: &str) -> String {
+        let name = format!("n{:x}", fastrand::u64(..));
+        if text.contains("$user") {
+            self.company.person(&name, "spare", "ENGINEER");
+        }
+        if text.contains("$principal") {
+            self.company.principal(&name, "default", json!({}));
+        }
+        let fresh = ["$new", "$user", "$principal"].map(|mark| (mark, name.clone()));
+        self.fixed
+            .iter()
+            .chain(&fresh)
+            .fold(text.to_owned(), |text, (mark, value)| text.replace(mark, value))
+    }
+}
+
+/// The method, and the whole path without its query.
+fn route_of(row: &str) -> String {
+    let (method, path) = row.split('?').next().unwrap().split_once(' ').unwrap();
+    format!("{method} {}{path}", if path.starts_with('/') { "" } else { "/api/v1/" })
+}
+
+#[test]
+fn every_route_answers_every_kind_of_caller_as_its_row_says() {
+    let stage = Stage::new();
+    let document = stage.callers[0].get("openapi.json").json();
+    let documented = document["paths"].as_object().unwrap().iter().flat_map(|(path, item)| {
+        item.as_object()
+            .unwrap()
+            .keys()
+            .map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    let (documented, listed) =
+        (BTreeSet::from_iter(documented), ROWS.iter().map(|row| route_of(row.0)).collect());
+    let unmatched = Vec::from_iter(documented.symmetric_difference(&listed));
+    assert!(unmatched.is_empty(), "each route needs a row, and each row a route: {unmatched:?}");
+
+    let mut wrong = Vec::new();
+    for (route, arguments, body, statuses) in ROWS {
+        let (method, template) = route.split_once(' ').unwrap();
+        let path = arguments.split_whitespace().fold(template.to_owned(), |path, argument| {
+            let (before, rest) = path.split_once('{').unwrap();
+            format!("{before}{argument}{}", rest.split_once('}').unwrap().1)
+        });
+        for ((name, client), expected) in CALLERS.iter().zip(&stage.callers).zip(statuses) {
+            let body = serde_json::from_str(&stage.fill(body)).unwrap_or(Value::Null);
+            let answer = client.call(method, &stage.fill(&path), body);
+            let status = if (200..300).contains(&answer.status) { OK } else { answer.status };
+            if status != *expected {
+                wrong.push(format!("{route} as {name}: {} {:.200}", answer.status, answer.text));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
