@@ -133,7 +133,7 @@ impl Conversation<'_> {
     }
 }
 
-async fn connect(egress: &Egress, site: &Site) -> Result<Origin, Refusal> {
+pub async fn connect(egress: &Egress, site: &Site) -> Result<Origin, Refusal> {
     let target = &site.target;
     let unreachable = |cause| Refusal::unreachable(target, cause);
     if site.scheme == Scheme::Https {

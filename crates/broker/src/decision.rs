@@ -12,6 +12,9 @@ use crate::target::{Host, Target};
 /// Endings of names that mean something different on each network.
 const LOCAL_DOMAINS: [&str; 6] = ["localhost", "localdomain", "local", "internal", "lan", "arpa"];
 
+pub const UNCHECKED: &str =
+    "its address cannot be checked here; the user can name it in --allow-host";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Full,
@@ -42,9 +45,7 @@ impl Admitted {
         if self.addresses.is_ok() || self.may_go_unchecked {
             return Ok(&self.target);
         }
-        Err(io::Error::other(
-            "its address cannot be checked here; the user can name it in --allow-host",
-        ))
+        Err(io::Error::other(UNCHECKED))
     }
 
     /// All were checked.

@@ -13,6 +13,7 @@ mod egress;
 mod forward;
 mod hello;
 mod idle;
+mod post;
 mod proxy;
 mod read;
 mod registry;
@@ -28,6 +29,7 @@ mod variables;
 
 pub use denial::Denial;
 pub use egress::{Egress, Entrance, Files};
+pub use post::{Clearance, PostError};
 pub use rules::{HostRule, InvalidHostRule, Mode, Rules, SetUp};
 pub use upstream::Upstream;
 pub use variables::CA_BUNDLE;

@@ -94,6 +94,10 @@ enum Hosts {
 }
 
 impl HostRule {
+    pub(crate) fn exactly(target: &Target) -> Self {
+        Self { hosts: Hosts::Exactly(target.host.clone()), port: Some(target.port) }
+    }
+
     pub(crate) fn covers(&self, target: &Target) -> bool {
         let covers_host = match (&self.hosts, &target.host) {
             (Hosts::Exactly(host), asked) => host == asked,

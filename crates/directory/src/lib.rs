@@ -5,6 +5,7 @@
 
 mod access;
 mod agents;
+mod callbacks;
 mod caller;
 mod editor;
 mod names;
@@ -20,10 +21,13 @@ mod terms;
 mod tokens;
 mod users;
 
-use lockwork_core::{OrgId, PrincipalId, Record, RepoId, Result, TeamId, UserId};
+use lockwork_core::{EndpointId, OrgId, PrincipalId, Record, RepoId, Result, TeamId, UserId};
 
 pub use crate::access::{Act, Administer, Cancel, Control, Permitted, Read, Role, Trace};
 pub use crate::agents::{AgentSummary, AgentVersion, NewAgent, ResolvedAgent};
+pub use crate::callbacks::{
+    CallbackEvent, CallbackUrl, Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint,
+};
 pub use crate::caller::{Caller, Identity};
 pub use crate::editor::Editor;
 pub use crate::organizations::{NewOrganization, OrgRole, Organization, OrganizationChange};
@@ -74,6 +78,7 @@ directory! {
     /// By their hash.
     tokens: String => Token,
     repositories: RepoId => Repository,
+    callback_endpoints: EndpointId => Endpoint,
     agents: String => AgentVersion,
     skills: String => Skill,
     /// By the id of what they are for.

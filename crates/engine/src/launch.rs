@@ -20,7 +20,7 @@ use utoipa::ToSchema;
 pub use self::source::Source;
 pub(crate) use self::source::no_work_tree;
 use crate::home::OwnerLock;
-use crate::{Engine, Means};
+use crate::{Callback, Engine, Means};
 
 pub const MAX_PROMPT_CHARS: usize = 20_000;
 const MAX_TITLE_CHARS: usize = 72;
@@ -45,6 +45,7 @@ pub struct Manner {
     pub queue: bool,
     /// The same caller cannot use it twice on one repository.
     pub idempotency_key: Option<String>,
+    pub callback: Option<Callback>,
 }
 
 /// What is left out comes from the defaults, or for a re-run from the run before it.
@@ -242,19 +243,24 @@ impl Engine {
             (None, None) => Lane::Local,
         };
         let (id, limits) = (RunId::random(), spec.limits);
+        let callback = manner.callback.map(|it| self.checked_callback(caller, id, it));
+        let callback = callback.transpose()?.flatten();
         let title =
             shortened(spec.prompt.lines().next().unwrap_or_default().trim(), MAX_TITLE_CHARS)
                 .into_owned();
-        let detail = serde_json::json!({
+        let mut detail = serde_json::json!({
             "repo": spec.repo_name.as_ref().unwrap_or(&spec.repo),
             "agent": spec.agent,
             "deliver": spec.deliver,
             "publishes": spec.publishes,
         });
+        if let Some(callback) = &callback {
+            detail["callbackEndpointId"] = callback.endpoint.to_string().into();
+        }
         let audit = Some(AuditEntry::now(caller.actor(), action, id, &detail));
         // Locked first, or another process could find the new run and take it for dead.
         let lock = self.home.lock(id)?.ok_or_else(|| Error::internal("a new run has an owner"))?;
-        let new = NewRun { id, request, title, spec, lane, dirty, once, audit };
+        let new = NewRun { id, request, title, spec, lane, dirty, once, audit, callback };
         self.join_queue(new, caller.identity().clone(), may_wait, means).await?;
         Ok(Launched::new(id, request, limits, lock, login))
     }

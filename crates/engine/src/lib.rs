@@ -5,6 +5,7 @@
 
 mod accounts;
 mod apply;
+mod callbacks;
 mod detect;
 mod directory;
 mod execute;
@@ -35,11 +36,12 @@ use std::time::Duration;
 use lockwork_broker::{HostRule, Upstream};
 use lockwork_core::{Error, ModelName, Result, RunSpec};
 use lockwork_sandbox::Backends;
-pub use lockwork_store::{AuditFilter, Grouping};
+pub use lockwork_store::{AuditFilter, Delivery, Grouping};
 use lockwork_store::{Database, Store};
 use lockwork_workspace::{Occupant, Pool};
 
 pub use crate::apply::{Apply, Concern, Plan};
+pub use crate::callbacks::Callback;
 pub use crate::home::Home;
 pub use crate::launch::{
     Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS, Manner, Receipt, Source,

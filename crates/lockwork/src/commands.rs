@@ -38,7 +38,7 @@ pub async fn dispatch(command: Command, format: Format) -> Result<ExitCode> {
     }
 }
 
-const QUEUED: Manner = Manner { queue: true, idempotency_key: None };
+const QUEUED: Manner = Manner { queue: true, idempotency_key: None, callback: None };
 
 /// Which process executes a run.
 #[derive(Clone, Copy)]

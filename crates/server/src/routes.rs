@@ -1,5 +1,6 @@
 //! Every route. A handler reads its request and calls the engine, which decides who may do what.
 
+mod callbacks;
 pub mod launches;
 mod library;
 mod organizations;
@@ -38,6 +39,7 @@ pub fn all() -> Routes {
         organizations::routes(),
         teams::routes(),
         principals::routes(),
+        callbacks::routes(),
         users::routes(),
         library::routes(),
         platform::routes(),

@@ -13,15 +13,18 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Runner {
     pub engine: Engine,
     pub means: Means,
+    /// Where others find this server.
+    pub site: String,
     tasks: TaskTracker,
     cancel: CancellationToken,
 }
 
 impl Runner {
-    pub fn new(engine: Engine, means: Means) -> Arc<Self> {
+    pub fn new(engine: Engine, means: Means, site: String) -> Arc<Self> {
         Arc::new(Self {
             engine,
             means,
+            site,
             tasks: TaskTracker::new(),
             cancel: CancellationToken::new(),
         })

@@ -62,7 +62,9 @@ impl Server {
                 caller.prepare_sign_in(editor, admin_token.as_deref())
             })
             .await?;
-        Ok(Self { listener, guard, runner: Runner::new(engine, means), first_token })
+        let site = guard.public_url.as_ref().map(Url::to_string);
+        let site = site.unwrap_or_else(|| format!("http://{}", guard.address));
+        Ok(Self { listener, guard, runner: Runner::new(engine, means, site), first_token })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -82,11 +84,14 @@ impl Server {
                 .with_graceful_shutdown(closing.clone().cancelled_owned());
         let serving = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
         let _sweeping = AbortOnDropHandle::new(tokio::spawn(runner.clone().keep_sweeping()));
+        let (engine, upstream) = (runner.engine.clone(), runner.means.upstream.clone());
+        let calling = tokio::spawn(engine.send_callbacks(upstream, closing.clone()));
 
         next_signal().await;
         tracing::info!("draining: queued runs wait for the next server");
         runner.drain(async { drop(tokio::time::timeout(patience, next_signal()).await) }).await;
         closing.cancel();
         drop(tokio::time::timeout(LAST_ANSWERS, serving).await);
+        drop(calling.await);
     }
 }

@@ -147,3 +147,32 @@ CREATE TABLE audit (
     entry TEXT NOT NULL
 );
 CREATE INDEX audit_by_age ON audit (at, id);
+
+-- What a launch asked to be told, until its run ends.
+CREATE TABLE callbacks (
+    run_id TEXT NOT NULL PRIMARY KEY REFERENCES runs (id),
+    callback TEXT NOT NULL
+);
+
+CREATE TABLE deliveries (
+    id TEXT NOT NULL PRIMARY KEY,
+    endpoint_id TEXT NOT NULL,
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    event TEXT NOT NULL,
+    url TEXT NOT NULL,
+    body BYTEA NOT NULL,
+    status TEXT NOT NULL,
+    attempts BIGINT NOT NULL,
+    -- The attempts since its schedule began, which a redelivery begins anew.
+    tries BIGINT NOT NULL,
+    give_up_at BIGINT,
+    created_at BIGINT NOT NULL,
+    last_attempt_at BIGINT,
+    -- Set only while it is 'pending'.
+    next_attempt_at BIGINT,
+    last_status_code BIGINT,
+    last_error TEXT NOT NULL
+);
+CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint_id, created_at, id);
+CREATE INDEX deliveries_due ON deliveries (endpoint_id, next_attempt_at)
+    WHERE next_attempt_at IS NOT NULL;

@@ -4,6 +4,7 @@
 //! verdict's key and the directory's rows are bytes to it.
 
 mod audit;
+mod callbacks;
 mod changes;
 mod db;
 mod events;
@@ -11,6 +12,7 @@ mod ledger;
 mod lookup;
 mod marks;
 mod months;
+mod outbox;
 mod ownership;
 mod queue;
 mod records;
@@ -18,16 +20,20 @@ mod schema;
 mod verdicts;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use lockwork_core::Result;
 use secrecy::SecretString;
+use tokio::sync::Notify;
 
 pub use audit::AuditFilter;
+pub use callbacks::{Callback, SealedUrl};
 pub use changes::Publish;
 pub use ledger::Purse;
 pub use lookup::{RunFilter, not_found};
 pub use marks::Mark;
 pub use months::{Grouping, this_month};
+pub use outbox::{Attempt, Delivery, DeliveryStatus, Outcome};
 pub use ownership::Owner;
 pub use queue::{Lane, NewRun, Standing};
 pub use records::News;
@@ -45,6 +51,7 @@ pub enum Database {
 #[derive(Clone)]
 pub struct Store {
     db: db::Pool,
+    outbox_grew: Arc<Notify>,
 }
 
 impl Store {
@@ -52,6 +59,6 @@ impl Store {
     pub async fn open(database: Database) -> Result<Self> {
         let db = db::Pool::new(database);
         schema::migrate(&db).await?;
-        Ok(Self { db })
+        Ok(Self { db, outbox_grew: Arc::default() })
     }
 }

@@ -62,12 +62,7 @@ impl RunFilter {
 impl Store {
     pub async fn run(&self, id: RunId) -> Result<Run> {
         let read = move |db: &mut dyn Connection| {
-            let run = Query::new(SELECT_RUNS)
-                .with(" FROM runs WHERE id = ", id)
-                .then(JOIN_RUNS)
-                .all(db, read_run)?
-                .pop();
-            let mut run = run.ok_or_else(|| not_found("run", &id.to_string()))?;
+            let mut run = without_diff(db, id)?;
             if let Some(result) = &mut run.result {
                 let sql = "SELECT diff FROM results WHERE run_id = ?1";
                 result.diff = db.first(sql, &[id.into()], |row| row.string())?.unwrap_or_default();
@@ -124,6 +119,11 @@ impl Store {
         let sql = "SELECT id FROM runs WHERE ended_at IS NULL ORDER BY created_at, id";
         self.db.read(|db| db.all(sql, &[], |row| row.parsed())).await
     }
+}
+
+pub(crate) fn without_diff(db: &mut dyn Connection, id: RunId) -> Result<Run> {
+    let query = Query::new(SELECT_RUNS).with(" FROM runs WHERE id = ", id).then(JOIN_RUNS);
+    query.all(db, read_run)?.pop().ok_or_else(|| not_found("run", &id.to_string()))
 }
 
 fn read_run(row: &mut Row) -> Result<Run> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lockwork_core::{Code, Error, Result, RunEvent, RunId, RunResult, RunStatus};
 
 use crate::db::{Connection, Durability, Lock, Value};
-use crate::{Store, events, ledger, lookup};
+use crate::{Store, callbacks, events, ledger, lookup};
 
 /// The right to write to a run, until the run ends or is claimed again.
 #[derive(Clone, Debug)]
@@ -41,8 +41,8 @@ impl Store {
         self.db.write(Lock::Run(run), Durability::Lazy, claim).await
     }
 
-    /// Ends the run: charges its open calls as estimates, logs [`RunEvent::Ended`] and sets a
-    /// status that never changes, all or nothing.
+    /// Ends the run: charges its open calls as estimates, logs [`RunEvent::Ended`], sets a
+    /// status that never changes and puts its callback in the outbox, all or nothing.
     pub async fn finish(
         &self,
         owner: &Owner,
@@ -54,7 +54,7 @@ impl Store {
             return Err(Error::internal(format!("a run cannot end as {status}")));
         }
         let diff = std::mem::take(&mut result.diff);
-        self.write_as(owner, Durability::Lazy, move |db, run| {
+        let ended = self.write_as(owner, Durability::Lazy, move |db, run| {
             ledger::charge_open(db, run)?;
             db.execute(
                 "INSERT INTO results (run_id, error, summary, diff) VALUES (?1, ?2, ?3, ?4)",
@@ -65,9 +65,13 @@ impl Store {
             db.execute(
                 "UPDATE runs SET status = ?2, ended_at = ?3 WHERE id = ?1",
                 &[run.into(), status.into(), now.into()],
-            )
-        })
-        .await
+            )?;
+            callbacks::run_ended(db, run, now)
+        });
+        if ended.await? {
+            self.outbox_grew.notify_one();
+        }
+        Ok(())
     }
 
     /// Runs `work` in a write that first checks that `owner` still has the run.

@@ -6,7 +6,7 @@ use lockwork_core::{
 };
 
 use crate::db::{Connection, Durability, Lock, Value};
-use crate::{Store, audit, changes};
+use crate::{Callback, Store, audit, callbacks, changes};
 
 /// Which limit a run waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -30,6 +30,7 @@ pub struct NewRun {
     /// A second run with the same key is refused.
     pub once: Option<String>,
     pub audit: Option<AuditEntry>,
+    pub callback: Option<Callback>,
 }
 
 /// A run that has not ended.
@@ -49,7 +50,17 @@ impl NewRun {
     /// The first of its request, which waits for no limit.
     pub fn new(id: RunId, title: &str, spec: RunSpec) -> Self {
         let (request, title) = (RequestId::random(), title.to_owned());
-        Self { id, request, title, spec, lane: Lane::Free, dirty: None, once: None, audit: None }
+        Self {
+            id,
+            request,
+            title,
+            spec,
+            lane: Lane::Free,
+            dirty: None,
+            once: None,
+            audit: None,
+            callback: None,
+        }
     }
 }
 
@@ -141,6 +152,7 @@ fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
         db.execute(sql, &[key.as_bytes().into(), new.id.into()])?;
     }
     new.dirty.iter().try_for_each(|record| changes::keep_dirty(db, new.id, record))?;
+    new.callback.iter().try_for_each(|callback| callbacks::register(db, new.id, callback))?;
     new.audit.iter().try_for_each(|entry| audit::add(db, None, entry))
 }
 

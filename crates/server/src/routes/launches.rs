@@ -6,7 +6,7 @@ use std::str::FromStr;
 use axum::http::HeaderMap;
 use lockwork_core::{Code, Deliver, Error, ModelName, Result, Tier, Usd};
 use lockwork_directory::{AgentSummary, LaunchLimits};
-use lockwork_engine::{Choices, Launch, Manner, Publish, Receipt, Rerun, Source};
+use lockwork_engine::{Callback, Choices, Launch, Manner, Publish, Receipt, Rerun, Source};
 use serde::Serialize;
 
 use super::prelude::*;
@@ -75,6 +75,7 @@ with_choices!(LaunchBody {
     pub prompt: String,
     /// A repository's id, name or URL.
     pub repo_id: String,
+    pub callback: Option<Callback>,
 });
 
 with_choices!(
@@ -111,7 +112,7 @@ fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T> {
 
 fn manner(headers: &HeaderMap, queue: Option<bool>) -> Manner {
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
-    Manner { queue: queue.unwrap_or(false), idempotency_key: key }
+    Manner { queue: queue.unwrap_or(false), idempotency_key: key, callback: None }
 }
 
 /// Launches an agent on a repository.
@@ -123,9 +124,11 @@ async fn launch(
     headers: HeaderMap,
     Json(body): Json<LaunchBody>,
 ) -> Reply<Created<Receipt>> {
+    let (choices, site) = (body.choices()?, app.runner()?.site.clone());
+    let callback = body.callback.map(|callback| Callback { site, ..callback });
     let launch = Launch {
-        choices: body.choices()?,
-        manner: manner(&headers, body.queue),
+        choices,
+        manner: Manner { callback, ..manner(&headers, body.queue) },
         agent: body.agent,
         prompt: body.prompt,
         source: Source::Registered(body.repo_id),

@@ -22,6 +22,7 @@ pub(crate) enum Lock {
     Directory,
     Queue,
     Audit,
+    Outbox,
     /// Every monthly cap.
     Months,
     Run(RunId),

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use lockwork_core::{
-    Account, Actor, Code, Error, OrgId, RepoId, RequestId, ReservationId, Result, RunId, RunStatus,
-    TeamId, UserId,
+    Account, Actor, Code, DeliveryId, EndpointId, Error, OrgId, RepoId, RequestId, ReservationId,
+    Result, RunId, RunStatus, TeamId, UserId,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -56,6 +56,7 @@ macro_rules! stored_as_text {
 }
 
 stored_as_text!(RunId, RequestId, ReservationId, OrgId, TeamId, UserId, RepoId => ToString::to_string);
+stored_as_text!(DeliveryId, EndpointId => ToString::to_string);
 stored_as_text!(Actor => |actor: &Actor| actor.id());
 stored_as_text!(Account, RunStatus => <&'static str>::from);
 
