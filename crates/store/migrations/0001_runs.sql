@@ -170,7 +170,8 @@ CREATE TABLE deliveries (
     last_attempt_at BIGINT,
     -- Set only while it is 'pending'.
     next_attempt_at BIGINT,
-    last_status_code BIGINT,
+    -- 0 if there was no answer.
+    last_status_code BIGINT NOT NULL,
     last_error TEXT NOT NULL
 );
 CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint_id, created_at, id);

@@ -109,7 +109,7 @@ impl Store {
                 db.execute(
                     "UPDATE deliveries SET attempts = attempts + 1, tries = tries + 1,
                         last_attempt_at = ?2, next_attempt_at = ?3, give_up_at = ?4,
-                        last_status_code = NULL, last_error = 'null'
+                        last_status_code = 0, last_error = 'null'
                      WHERE id = ?1",
                     &[attempt.id.into(), now.into(), (*next).into(), (*end).into()],
                 )?;
@@ -137,7 +137,7 @@ impl Store {
                     attempt.id.into(),
                     attempt.number.into(),
                     Value::Text(status.to_string().into()),
-                    code.map_or(Value::Null, |code| u64::from(code).into()),
+                    code.map_or(0, u64::from).into(),
                     Value::json(&error)?,
                 ],
             )
@@ -209,8 +209,8 @@ pub(crate) fn add(
 ) -> Result<()> {
     db.execute(
         "INSERT INTO deliveries (id, endpoint_id, run_id, event, url, body, status, attempts, tries,
-            created_at, next_attempt_at, last_error)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', 0, 0, ?7, ?7, 'null')",
+            created_at, next_attempt_at, last_status_code, last_error)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', 0, 0, ?7, ?7, 0, 'null')",
         &[
             id.into(),
             callback.endpoint.into(),
@@ -239,7 +239,7 @@ fn read_delivery(row: &mut Row) -> Result<Delivery> {
         created_at: row.time()?,
         last_attempt_at: row.nullable(Row::time)?,
         next_attempt_at: row.nullable(Row::time)?,
-        last_status_code: row.nullable(Row::count)?,
+        last_status_code: Some(row.count()?).filter(|&code| code != 0),
         last_error: row.json()?,
     })
 }

@@ -1,6 +1,7 @@
 //! The team server, through its API.
 
 mod access;
+mod callbacks;
 mod company;
 mod launching;
 mod library;

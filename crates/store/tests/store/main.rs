@@ -5,6 +5,7 @@ mod faults;
 mod fixture;
 mod kept;
 mod ledger;
+mod outbox;
 mod postgres;
 mod runs;
 mod sharing;
@@ -28,7 +29,7 @@ macro_rules! tests {
 use tests;
 
 const ON_BOTH: &[&[Test]] =
-    &[runs::TESTS, ledger::TESTS, kept::TESTS, sharing::TESTS, faults::TESTS];
+    &[runs::TESTS, ledger::TESTS, kept::TESTS, outbox::TESTS, sharing::TESTS, faults::TESTS];
 
 fn main() -> ExitCode {
     if child::play_role() {
