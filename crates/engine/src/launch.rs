@@ -126,6 +126,7 @@ pub(crate) struct Draft {
 pub(crate) struct Entry {
     may_wait: bool,
     once: Option<String>,
+    callback: Option<Callback>,
 }
 
 /// Who works on a run, and under which caps.
@@ -194,7 +195,7 @@ impl Engine {
         if let Some(key) = &once {
             self.store.require_unused(key.clone()).await?;
         }
-        Ok(Entry { may_wait: manner.queue, once })
+        Ok(Entry { may_wait: manner.queue, once, callback: manner.callback })
     }
 
     /// `before` is the attempt that this one follows.
@@ -235,7 +236,8 @@ impl Engine {
         draft: Draft,
         means: &Means,
     ) -> Result<Launched> {
-        let Draft { request, spec, dirty, login, entry: Entry { may_wait, once }, action } = draft;
+        let Draft { request, spec, dirty, login, entry, action } = draft;
+        let Entry { may_wait, once, callback } = entry;
         self.warrant(&spec, None, means).await?;
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
             (Some(_), _) => Lane::Server,
@@ -243,7 +245,7 @@ impl Engine {
             (None, None) => Lane::Local,
         };
         let (id, limits) = (RunId::random(), spec.limits);
-        let callback = manner.callback.map(|it| self.checked_callback(caller, id, it));
+        let callback = callback.map(|it| self.checked_callback(caller, id, it));
         let callback = callback.transpose()?.flatten();
         let title =
             shortened(spec.prompt.lines().next().unwrap_or_default().trim(), MAX_TITLE_CHARS)

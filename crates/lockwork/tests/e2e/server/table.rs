@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use lockwork_testkit::{Client, Script};
 use serde_json::{Value, json};
 
+use super::callbacks::receiver::Receiver;
+use super::callbacks::register;
 use super::company::{Company, SHOP};
 
 /// The columns of the table. The default team owns the shop, and `member` launched its one run.
@@ -36,6 +38,7 @@ mod rules {
     pub const ADMIN_IN_ORG: Statuses =  [401, 404, 403, 403, 403, 403, 403, 403,  OK, 401, 401];
     pub const ORG_ADMIN: Statuses =     [401, 404, 403, 403, 403, 403, 403,  OK,  OK, 401, 401];
     pub const TEAM_LEAD: Statuses =     [401, 404, 403, 403, 403, 403,  OK,  OK,  OK, 401, 401];
+    pub const REDELIVER: Statuses =     [401, 404, 403, 403, 403, 403, 409, 409, 409, 401, 401];
     pub const VIEW_REPO: Statuses =     [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 401, 401];
     pub const MANAGE_REPO: Statuses =   [401, 404, 404, 403, 403, 403,  OK,  OK,  OK, 401, 401];
     pub const LAUNCH: Statuses =        [401, 404, 404, 403,  OK,  OK,  OK,  OK,  OK,  OK, 403];
@@ -117,6 +120,16 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("POST teams/{teamId}/service-principals/{id}/tokens", "default $principal", "", TEAM_LEAD),
     ("DELETE teams/{teamId}/service-principals/{id}/tokens/{tokenId}", "default spare $service", "", TEAM_LEAD),
 
+    ("GET teams/{teamId}/callback-endpoints", "default", "", TEAM_LEAD),
+    ("POST teams/{teamId}/callback-endpoints", "default", r#"{"name": "$new", "origin": "https://a.test"}"#, TEAM_LEAD),
+    ("POST teams/{teamId}/callback-endpoints", "default", r#"{"name": "$new", "origin": "https://a.test", "allowPrivateNetwork": true}"#, ADMIN_IN_ORG),
+    ("GET teams/{teamId}/callback-endpoints/{id}", "default spare", "", TEAM_LEAD),
+    ("PATCH teams/{teamId}/callback-endpoints/{id}", "default spare", "", TEAM_LEAD),
+    ("DELETE teams/{teamId}/callback-endpoints/{id}", "default $endpoint", "", TEAM_LEAD),
+    ("POST teams/{teamId}/callback-endpoints/{id}/rotate-secret", "default spare", "", TEAM_LEAD),
+    ("GET teams/{teamId}/callback-endpoints/{id}/deliveries", "default spare", "", TEAM_LEAD),
+    ("POST teams/{teamId}/callback-endpoints/{id}/deliveries/{deliveryId}/redeliver", "default spare $delivery", "", REDELIVER),
+
     ("GET admin/agents", "", "", ADMIN),
     ("POST admin/agents", "", r#"{"key": "$new", "systemPrompt": "Be brief."}"#, ADMIN),
     ("GET admin/agents/{key}", "implementer", "", ADMIN),
@@ -168,19 +181,24 @@ impl Stage {
         lead_of("spare", "default");
         company.principal("spare", "default", json!({}));
 
-        let run = admin.wait(&callers[5].launch(SHOP, json!({})).run_id());
+        let receiver = Receiver::start();
+        register(&admin, "spare", &receiver.origin, json!({}));
+
+        let calling = json!({"callback": {"endpointId": "spare"}});
+        let run = admin.wait(&callers[5].launch(SHOP, calling).run_id());
         let first = |path: &str| admin.get(path).data().text("/0/id").to_owned();
         let fixed = vec![
             ("$shop", company.shop.clone()),
             ("$run", run.id().to_owned()),
             ("$request", run.request().to_owned()),
+            ("$delivery", receiver.next().answer("200 OK").headers["webhook-id"].clone()),
             ("$personal", first("tokens?userId=spare")),
             ("$service", first("teams/default/service-principals/spare/tokens")),
         ];
         Self { callers, fixed, company }
     }
 
-    /// `$new` is a new name. `$user` and `$principal` are made for this call alone.
+    /// `$new` is a new name. `$user`, `$principal` and `$endpoint` are made for this call alone.
     fn fill(&self, text: &str) -> String {
         let name = format!("n{:x}", fastrand::u64(..));
         if text.contains("$user") {
@@ -189,7 +207,10 @@ impl Stage {
         if text.contains("$principal") {
             self.company.principal(&name, "default", json!({}));
         }
-        let fresh = ["$new", "$user", "$principal"].map(|mark| (mark, name.clone()));
+        if text.contains("$endpoint") {
+            register(&self.company.admin, &name, "https://a.test", json!({}));
+        }
+        let fresh = ["$new", "$user", "$principal", "$endpoint"].map(|mark| (mark, name.clone()));
         self.fixed
             .iter()
             .chain(&fresh)

@@ -1,24 +1,18 @@
 //! Who may register what, and which endpoint a launch gets.
 
-use lockwork_testkit::{Client, Script};
+use lockwork_testkit::Script;
 use serde_json::{Value, json};
 
 use super::receiver::Receiver;
-use super::{ENDPOINTS, change, principal, register};
-use crate::world;
-
-fn member(admin: &Client, name: &str, role: &str) -> Client {
-    admin.post("users", json!({"name": name})).data();
-    admin.put(&format!("teams/default/members/{name}"), json!({"role": role})).data();
-    admin.with_token(admin.post(&format!("users/{name}/tokens"), json!({})).data().text("/token"))
-}
+use super::{ENDPOINTS, change, register};
+use crate::server::company::{Company, SHOP};
 
 #[test]
 fn a_lead_manages_endpoints_and_each_change_is_logged_without_the_secret() {
-    let world = world(Script::new());
-    let server = world.serve();
-    let admin = server.admin();
-    let (lead, engineer) = (member(&admin, "lee", "LEAD"), member(&admin, "eve", "ENGINEER"));
+    let company = Company::new(Script::new());
+    let admin = company.admin.clone();
+    let (lead, engineer) =
+        (company.person("lee", "default", "LEAD"), company.person("eve", "default", "ENGINEER"));
     let body = json!({"name": "ci", "origin": " HTTPS://CI.test:443/ "});
 
     engineer.post(ENDPOINTS, body.clone()).is_refused(403, "FORBIDDEN");
@@ -55,10 +49,9 @@ fn a_lead_manages_endpoints_and_each_change_is_logged_without_the_secret() {
 
 #[test]
 fn an_admins_word_for_a_private_network_holds_for_one_origin() {
-    let world = world(Script::new());
-    let server = world.serve();
-    let (admin, receiver) = (server.admin(), Receiver::start());
-    let lead = member(&admin, "lee", "LEAD");
+    let company = Company::new(Script::new());
+    let (admin, receiver) = (company.admin.clone(), Receiver::start());
+    let lead = company.person("lee", "default", "LEAD");
     let (private, elsewhere) = (receiver.origin.replace("http", "https"), "https://ci.test");
 
     let body = |flag| json!({"name": "ci", "origin": private, "allowPrivateNetwork": flag});
@@ -76,20 +69,20 @@ fn an_admins_word_for_a_private_network_holds_for_one_origin() {
 
 #[test]
 fn a_launch_gets_the_longest_prefix_among_the_endpoints_of_the_callers_teams() {
-    let world = world(Script::new().says("Done."));
-    let server = world.serve();
-    let (admin, receiver) = (server.admin(), Receiver::start());
-    let (origin, repository) = (&receiver.origin, admin.register(&world, "acme/shop"));
+    let company = Company::new(Script::new().says("Done."));
+    let (admin, receiver) = (company.admin.clone(), Receiver::start());
+    let origin = &receiver.origin;
     let endpoint = |name, prefix| register(&admin, name, origin, json!({"pathPrefix": prefix}));
     let [_, deep, _, _] = [("wide", "/a"), ("deep", "/a/b/"), ("one", "/twin"), ("two", "/twin/")]
         .map(|(name, prefix)| endpoint(name, prefix));
     register(&admin, "off", origin, json!({"pathPrefix": "/off", "disabled": true}));
-    admin.post("teams", json!({"name": "other"})).data();
+    company.team("other", "default");
     let theirs = json!({"name": "theirs", "origin": origin, "allowPrivateNetwork": true});
     let theirs = admin.post("teams/other/callback-endpoints", theirs).data();
-    let (engineer, at) = (member(&admin, "eve", "ENGINEER"), |path| format!("{origin}{path}"));
+    let (engineer, at) =
+        (company.person("eve", "default", "ENGINEER"), |path| format!("{origin}{path}"));
 
-    for caller in [&engineer, &principal(&admin, &repository).0] {
+    for caller in [&engineer, &company.principal("bot", "default", json!({}))] {
         for (callback, code) in [
             (json!({}), "INVALID_REQUEST"),
             (json!({"endpointId": "wide", "url": at("/a")}), "INVALID_REQUEST"),
@@ -102,12 +95,12 @@ fn a_launch_gets_the_longest_prefix_among_the_endpoints_of_the_callers_teams() {
             (json!({"url": at("/twin/x")}), "CALLBACK_URL_AMBIGUOUS"),
             (json!({"url": at("/a/%2e%2e/admin")}), "INVALID_CALLBACK_URL"),
         ] {
-            caller.launch(&repository, json!({"callback": callback})).is_refused(400, code);
+            caller.launch(SHOP, json!({"callback": callback})).is_refused(400, code);
         }
     }
 
     assert_eq!(admin.get("workflow-runs").json()["meta"]["total"], 0);
     let callback = json!({"url": at("/a/b"), "context": "x".repeat(1022)});
-    engineer.launch(&repository, json!({"callback": callback})).run_id();
+    engineer.launch(SHOP, json!({"callback": callback})).run_id();
     assert!(receiver.next().is_signed_with(deep.text("/secret")));
 }

@@ -8,21 +8,17 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::receiver::Receiver;
-use super::{ENDPOINTS, change, principal, register};
+use super::{ENDPOINTS, change, register};
+use crate::server::company::{Company, SHOP, answering};
 use crate::world;
-
-fn done() -> Script {
-    Script::new().says("Done.")
-}
 
 fn launch(client: &Client, endpoint: &str) -> String {
     let more = json!({"queue": true, "callback": {"endpointId": endpoint}});
-    client.launch("acme/shop", more).run_id()
+    client.launch(SHOP, more).run_id()
 }
 
-/// Registers the repository, and the endpoint `ci` with a receiver and its secret.
-fn prepare(world: &World, admin: &Client) -> (Receiver, String) {
-    admin.register(world, "acme/shop");
+/// Registers the endpoint `ci`, and gives its receiver and its secret.
+fn prepare(admin: &Client) -> (Receiver, String) {
     let receiver = Receiver::start();
     let secret = register(admin, "ci", &receiver.origin, json!({})).text("/secret").to_owned();
     (receiver, secret)
@@ -54,15 +50,16 @@ fn let_pass(world: &World, minutes: i64) {
 
 #[test]
 fn a_programs_run_is_told_signed_and_its_secrets_are_kept_nowhere_in_the_clear() {
-    let world = world(done()).with_env("LOCKWORK_PUBLIC_URL", "https://lockwork.test");
-    let server = world.serve();
-    let admin = server.admin();
-    let (receiver, secret) = prepare(&world, &admin);
-    let (bot, bot_id) = principal(&admin, "acme/shop");
+    let world = world(answering(1)).with_env("LOCKWORK_PUBLIC_URL", "https://lockwork.test");
+    let company = Company::within(world);
+    let (admin, world) = (company.admin.clone(), &company.world);
+    let (receiver, secret) = prepare(&admin);
+    let bot = company.principal("bot", "default", json!({}));
+    let bot_id = &bot.get("me").data()["id"];
     let url = format!("{}/hooks/a", receiver.origin);
 
     let callback = json!({"url": format!("{url}?key=hunter2%2F"), "context": {"job": 7}});
-    let run = admin.wait(&bot.launch("acme/shop", json!({"callback": callback})).run_id());
+    let run = admin.wait(&bot.launch(SHOP, json!({"callback": callback})).run_id());
 
     let call = receiver.next().answer("200 OK");
     assert_eq!(call.line, "POST /hooks/a?key=hunter2%2F HTTP/1.1");
@@ -96,10 +93,9 @@ fn a_programs_run_is_told_signed_and_its_secrets_are_kept_nowhere_in_the_clear()
 
 #[test]
 fn a_rerun_and_an_endpoint_that_wants_other_events_are_not_called() {
-    let world = world(done().says("Done.").says("Done."));
-    let server = world.serve();
-    let admin = server.admin();
-    let (_receiver, _) = prepare(&world, &admin);
+    let company = Company::new(answering(3));
+    let admin = company.admin.clone();
+    let (_receiver, _) = prepare(&admin);
     let first = admin.wait(&launch(&admin, "ci"));
 
     admin.wait(&admin.post(&format!("agent-runs/{}/rerun", first.request()), json!({})).run_id());
@@ -112,10 +108,9 @@ fn a_rerun_and_an_endpoint_that_wants_other_events_are_not_called() {
 
 #[test]
 fn a_failure_is_retried_with_the_same_bytes_until_it_is_dead_and_can_then_be_resent() {
-    let world = world(done());
-    let server = world.serve();
-    let (admin, elsewhere) = (server.admin(), Receiver::start());
-    let (receiver, old) = prepare(&world, &admin);
+    let company = Company::new(answering(1));
+    let (admin, elsewhere) = (company.admin.clone(), Receiver::start());
+    let (receiver, old) = prepare(&admin);
     launch(&admin, "ci");
 
     let first = receiver.next().answer(&format!("307 Go\r\nLocation: {}", elsewhere.origin));
@@ -123,7 +118,7 @@ fn a_failure_is_retried_with_the_same_bytes_until_it_is_dead_and_can_then_be_res
     let redeliver = format!("{ENDPOINTS}/ci/deliveries/{}/redeliver", first.headers["webhook-id"]);
     admin.post(&redeliver, Value::Null).is_refused(409, "RUN_CONFLICT");
     let new = admin.post(&format!("{ENDPOINTS}/ci/rotate-secret"), Value::Null).data();
-    let_pass(&world, 24 * 60);
+    let_pass(&company.world, 24 * 60);
     let second = receiver.next().answer("500 No");
     assert!(second.is_signed_with(&old) && second.is_signed_with(new.text("/secret")));
     assert_eq!(after_attempt(&admin, 2)["status"], "dead");
@@ -138,16 +133,15 @@ fn a_failure_is_retried_with_the_same_bytes_until_it_is_dead_and_can_then_be_res
 
 #[test]
 fn each_attempt_obeys_the_endpoint_as_it_is_then() {
-    let world = world(done());
-    let server = world.serve();
-    let admin = server.admin();
-    let (receiver, _) = prepare(&world, &admin);
-    admin.launch("acme/shop", json!({"callback": {"url": receiver.origin}})).run_id();
+    let company = Company::new(answering(1));
+    let admin = company.admin.clone();
+    let (receiver, _) = prepare(&admin);
+    admin.launch(SHOP, json!({"callback": {"url": receiver.origin}})).run_id();
     receiver.next().answer("503 Later");
     let id = after_attempt(&admin, 1)["id"].as_str().unwrap().to_owned();
 
     change(&admin, "ci", json!({"disabled": true})).data();
-    let_pass(&world, 1);
+    let_pass(&company.world, 1);
     assert_eq!(after_attempt(&admin, 2)["lastError"], "the endpoint is disabled or removed");
     change(&admin, "ci", json!({"disabled": false, "pathPrefix": "/narrow"})).data();
     admin.post(&format!("{ENDPOINTS}/ci/deliveries/{id}/redeliver"), Value::Null).data();
@@ -158,10 +152,9 @@ fn each_attempt_obeys_the_endpoint_as_it_is_then() {
 
 #[test]
 fn a_silent_receiver_gets_ten_seconds_and_delays_no_other() {
-    let world = world(done().says("Done."));
-    let server = world.serve();
-    let (admin, other) = (server.admin(), Receiver::start());
-    let (silent, _) = prepare(&world, &admin);
+    let company = Company::new(answering(2));
+    let (admin, other) = (company.admin.clone(), Receiver::start());
+    let (silent, _) = prepare(&admin);
     register(&admin, "other", &other.origin, json!({}));
     launch(&admin, "ci");
     let _held = silent.next();
@@ -175,15 +168,14 @@ fn a_silent_receiver_gets_ten_seconds_and_delays_no_other() {
 
 #[test]
 fn a_killed_servers_run_is_told_once_by_the_servers_that_remain() {
-    let world = world(Script::new().hangs());
-    let mut doomed = world.serve();
-    let (receiver, _) = prepare(&world, &doomed.admin());
-    let others = [world.serve(), world.serve()];
-    let run = launch(&doomed.admin(), "ci");
-    world.model().wait_for_request(1);
+    let mut company = Company::new(Script::new().hangs());
+    let (receiver, _) = prepare(&company.admin);
+    let others = [company.world.serve(), company.world.serve()];
+    let run = launch(&company.admin, "ci");
+    company.world.model().wait_for_request(1);
 
-    doomed.signal(Signal::KILL);
-    doomed.wait();
+    company.server.signal(Signal::KILL);
+    company.server.wait();
 
     let told = receiver.next().answer("200 OK").json();
     assert_eq!(
@@ -196,34 +188,32 @@ fn a_killed_servers_run_is_told_once_by_the_servers_that_remain() {
 
 #[test]
 fn a_run_that_a_command_closed_is_told_by_the_next_server() {
-    let world = world(Script::new().hangs());
-    let mut doomed = world.serve();
-    let (receiver, _) = prepare(&world, &doomed.admin());
-    let run = launch(&doomed.admin(), "ci");
-    world.model().wait_for_request(1);
-    doomed.signal(Signal::KILL);
-    doomed.wait();
+    let mut company = Company::new(Script::new().hangs());
+    let (receiver, _) = prepare(&company.admin);
+    let run = launch(&company.admin, "ci");
+    company.world.model().wait_for_request(1);
+    company.server.signal(Signal::KILL);
+    company.server.wait();
 
-    assert_eq!(world.runs(["show", &run]).json()["status"], "failed");
-    let _next = world.serve();
+    assert_eq!(company.world.runs(["show", &run]).json()["status"], "failed");
+    let _next = company.world.serve();
 
     assert_eq!(receiver.next().json()["run"]["workflowRunId"], run);
 }
 
 #[test]
 fn a_draining_server_tells_of_its_last_run_and_waits_for_the_answer() {
-    let world = world(Script::new().hangs());
-    let mut server = world.serve();
-    let admin = server.admin();
-    let (receiver, _) = prepare(&world, &admin);
+    let mut company = Company::new(Script::new().hangs());
+    let admin = company.admin.clone();
+    let (receiver, _) = prepare(&admin);
     launch(&admin, "ci");
-    world.model().wait_for_request(1);
+    company.world.model().wait_for_request(1);
 
-    server.signal(Signal::TERM);
+    company.server.signal(Signal::TERM);
 
     assert_eq!(receiver.next().answer("200 OK").json()["run"]["status"], "canceled");
-    assert!(server.wait().success());
-    let next = world.serve();
+    assert!(company.server.wait().success());
+    let next = company.world.serve();
     assert_eq!(deliveries(&next.client(admin.token.as_deref()))[0]["status"], "delivered");
 }
 
@@ -231,10 +221,11 @@ fn a_draining_server_tells_of_its_last_run_and_waits_for_the_answer() {
 fn https_goes_through_the_hosts_proxy_and_takes_a_certificate_that_the_host_trusts() {
     let site = Registry::start("localhost");
     let proxy = HostProxy::leading_to(&site.host);
-    let world = world(done()).with_env("HTTPS_PROXY", &proxy.url).with_env("NO_PROXY", "127.0.0.1");
+    let world =
+        world(answering(1)).with_env("HTTPS_PROXY", &proxy.url).with_env("NO_PROXY", "127.0.0.1");
     let server = world.serve();
     let admin = server.admin();
-    admin.register(&world, "acme/shop");
+    admin.register(&world, SHOP);
     register(&admin, "ci", &format!("https://{}", site.host), json!({"pathPrefix": "/page"}));
     launch(&admin, "ci");
     let refused = after_attempt(&admin, 1)["lastError"].to_string();
