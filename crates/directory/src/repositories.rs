@@ -23,7 +23,8 @@ pub struct Repository {
     /// Without its credential.
     pub url: String,
     pub has_credential: bool,
-    /// An ADMIN gave the URL, so it may be any host or a path.
+    /// An ADMIN gave the URL, so it may be any host or a path, and the server's own git
+    /// credentials may be used for it.
     pub is_vouched_for: bool,
     pub team_id: TeamId,
     pub image: Option<String>,

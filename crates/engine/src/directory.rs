@@ -118,7 +118,8 @@ impl Engine {
                     .map_err(|_| Error::internal("a credential is damaged"))?;
             login = Some(Login { user: user.into(), password: password.map(Into::into) });
         }
-        Ok(Origin::from_parts(repository.url.clone(), login))
+        let make = if repository.is_vouched_for { Origin::from_parts } else { Origin::with_only };
+        Ok(make(repository.url.clone(), login))
     }
 }
 

@@ -24,6 +24,19 @@ const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_WORK_TREE",
 ];
 
+/// Each could lead git to a credential.
+const USER_VARIABLES: [&str; 9] = [
+    "GIT_ASKPASS",
+    "GIT_CONFIG_COUNT",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_SSL_CERT",
+    "GIT_SSL_KEY",
+    "NETRC",
+    "SSH_ASKPASS",
+    "XDG_CONFIG_HOME",
+];
+
 /// One git command, with hooks and prompts off. Dropping its future kills it.
 pub struct Git(Command);
 
@@ -65,6 +78,14 @@ impl Git {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.0.env(name, value);
         self
+    }
+
+    /// With no git configuration and no `.netrc`. Variables for a proxy or a CA still hold.
+    pub(crate) fn as_nobody(mut self) -> Self {
+        for name in USER_VARIABLES {
+            self.0.env_remove(name);
+        }
+        self.env("HOME", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
     /// For a transfer, which could otherwise go on long after Lockwork was killed.

@@ -29,6 +29,8 @@ pub enum Origin {
     Remote {
         url: String,
         login: Option<Login>,
+        /// Whether git may also use the credentials and settings of this machine's user.
+        acts_as_user: bool,
     },
 }
 
@@ -98,13 +100,13 @@ impl Origin {
                 return Err(not_a_repository(format!("`{scheme}` URLs are not supported")));
             }
         };
-        Ok(Self::Remote { url: url.to_bstring().to_string(), login })
+        Ok(Self::Remote { url: url.to_bstring().to_string(), login, acts_as_user: true })
     }
 
     /// The text that may be stored, and the credential that may not.
     pub fn into_parts(self) -> Result<(String, Option<Login>)> {
         match self {
-            Self::Remote { url, login } => Ok((url, login)),
+            Self::Remote { url, login, .. } => Ok((url, login)),
             Self::Local(path) => match path.into_os_string().into_string() {
                 Ok(path) => Ok((path, None)),
                 Err(path) => Err(Error::new(
@@ -120,8 +122,13 @@ impl Origin {
         if text.starts_with('/') {
             Self::Local(text.into())
         } else {
-            Self::Remote { url: text, login }
+            Self::Remote { url: text, login, acts_as_user: true }
         }
+    }
+
+    /// For a URL that someone else chose, who must not read or push as this machine's user.
+    pub fn with_only(url: String, login: Option<Login>) -> Self {
+        Self::Remote { url, login, acts_as_user: false }
     }
 
     /// What must never show in a log. A user name without a password may well be a token.
@@ -218,10 +225,12 @@ impl Origin {
         Ok(Tip { base: Base { branch, commit }, git_dir })
     }
 
-    /// A git command in `repository` that may talk to this origin, with the user's credentials.
+    /// A git command in `repository` that may talk to this origin.
     pub fn transport(&self, repository: &Path) -> Git {
         let git = Git::at(repository).dying_with_us();
-        let Self::Remote { url, login: Some(login) } = self else { return git };
+        let Self::Remote { url, login, acts_as_user } = self else { return git };
+        let git = if *acts_as_user { git } else { git.as_nobody() };
+        let Some(login) = login else { return git };
         let helper = format!("credential.{url}.helper");
         let git = login.variables().fold(git, |git, (name, value)| git.env(name, value));
         // This clears the user's own helpers, which would answer first and store the password.

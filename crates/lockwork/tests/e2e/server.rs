@@ -3,6 +3,7 @@
 mod access;
 mod callbacks;
 mod company;
+mod contract;
 mod launching;
 mod library;
 mod limits;

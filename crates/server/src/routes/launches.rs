@@ -70,10 +70,13 @@ macro_rules! with_choices {
 
 with_choices!(LaunchBody {
     /// `key`, or `key@version` to pin a GLOBAL version.
+    #[schema(example = "implementer")]
     pub agent: String,
     /// Up to 20,000 characters.
+    #[schema(example = "Fix the failing test")]
     pub prompt: String,
     /// A repository's id, name or URL.
+    #[schema(example = "acme/shop")]
     pub repo_id: String,
     pub callback: Option<Callback>,
 });

@@ -58,6 +58,16 @@ struct Patch {
     diff: String,
 }
 
+/// One server-sent event. It has no name, so that a browser's `onmessage` gets every type.
+#[derive(ToSchema)]
+struct SentEvent {
+    /// To resume after it, send this as `Last-Event-ID`.
+    id: String,
+    /// An object with `seq`, `at`, `type` and that type's fields.
+    #[schema(content_media_type = "application/json")]
+    data: String,
+}
+
 /// Runs, newest first, without their diffs.
 #[utoipa::path(get, path = "/api/v1/workflow-runs", params(Filter, PageParams), responses((status = 200, body = List<Run>)))]
 async fn list_runs(
@@ -80,7 +90,7 @@ async fn show_run(
 
 /// The run's log, as server-sent events, until `run.ended`.
 #[utoipa::path(get, path = "/api/v1/workflow-runs/{id}/events", params(("Last-Event-ID" = Option<u64>, Header)),
-    responses((status = 200, content_type = "text/event-stream", body = String)))]
+    responses((status = 200, content_type = "text/event-stream", body = SentEvent)))]
 async fn events(
     State(app): State<App>,
     Signed(caller): Signed,
@@ -114,9 +124,10 @@ async fn events(
     Ok(Sse::new(batches.try_flatten()).keep_alive(KeepAlive::default()))
 }
 
-/// With no event name, so that a browser's `onmessage` gets every type.
 fn sent(logged: LoggedEvent) -> Result<Event, Error> {
-    Event::default().id(logged.seq.to_string()).json_data(&logged).map_err(Error::internal)
+    let data = serde_json::to_string(&logged).map_err(Error::internal)?;
+    let sent = SentEvent { id: logged.seq.to_string(), data };
+    Ok(Event::default().id(sent.id).data(sent.data))
 }
 
 /// The whole change of a run that has ended, as a patch.

@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -25,7 +25,8 @@ pub use self::proxy::HostProxy;
 use crate::Repo;
 
 /// Serves the packages `alpha` and `beta` over HTTPS, under `/npm`, `/python/simple` and
-/// `/cargo/index`, to those who have its token. `/page` and `/library.git` are open to all.
+/// `/cargo/index`, and the repository `/private.git`, to those who have its token. `/page` and
+/// `/library.git` are open to all.
 pub struct Registry {
     /// With the port.
     pub host: String,
@@ -123,7 +124,9 @@ async fn answer(
     let (path, token) = (uri.path(), Registry::TOKEN);
     let wanted = match path.split('/').nth(1) {
         Some("npm") => Some(format!("Bearer {token}")),
-        Some("python") => Some(format!("Basic {}", BASE64_STANDARD.encode(format!("me:{token}")))),
+        Some("python" | "private.git") => {
+            Some(format!("Basic {}", BASE64_STANDARD.encode(format!("me:{token}"))))
+        }
         Some("cargo") => Some(token.to_owned()),
         _ => None,
     };
@@ -132,19 +135,19 @@ async fn answer(
         Seen { method: method.to_string(), path: path.to_owned(), has_token: given.is_some() };
     shelf.seen.lock().unwrap().push(seen);
     if wanted.is_some() && given != wanted.as_deref() {
-        return StatusCode::UNAUTHORIZED.into_response();
+        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic")]).into_response();
     }
     let upload_pack = |flags: &[&str]| {
         let arguments = [&["upload-pack", "--stateless-rpc"], flags, &["."]].concat();
         shelf.library.git_with(arguments, &body)
     };
     let (kind, content) = match (path, shelf.files.get(path)) {
-        ("/library.git/info/refs", _) => (
+        ("/library.git/info/refs" | "/private.git/info/refs", _) => (
             "application/x-git-upload-pack-advertisement",
             [&b"001e# service=git-upload-pack\n0000"[..], &upload_pack(&["--advertise-refs"])]
                 .concat(),
         ),
-        ("/library.git/git-upload-pack", _) => {
+        ("/library.git/git-upload-pack" | "/private.git/git-upload-pack", _) => {
             ("application/x-git-upload-pack-result", upload_pack(&[]))
         }
         (_, Some(file)) => file.clone(),
