@@ -49,7 +49,9 @@ pub use crate::launch::{
 pub use crate::models::Models;
 pub use crate::read::{Follower, RunQuery, WorkRequest};
 pub use crate::relaunch::{Publish, Rerun};
-pub use crate::repo_config::{FILE_NAME as REPO_CONFIG_FILE, RepoConfig};
+pub use crate::repo_config::{
+    FILE_NAME as REPO_CONFIG_FILE, RepoConfig, explained as explain_yaml,
+};
 pub use crate::reports::{CapStanding, UsageLine};
 pub use crate::set_up_plan::SetUpPlan;
 pub use crate::start::{left_out, may_be_left_out};

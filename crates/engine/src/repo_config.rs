@@ -170,7 +170,7 @@ fn refuse_near_miss(files: &Files) -> Result<()> {
 }
 
 /// The fault without its place, and what to do.
-fn explained(fault: &serde_saphyr::Error) -> (String, String) {
+pub fn explained(fault: &serde_saphyr::Error) -> (String, String) {
     let text = fault.to_string();
     let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(text, _)| text);
     if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = fault {

@@ -4,6 +4,7 @@ use lockwork_core::{Deliver, ModelName, RunId, Tier, Usd};
 use lockwork_engine::Choices;
 use lockwork_sandbox::BackendName;
 
+use crate::commands::admin::{AdminCommand, LibraryCommand};
 use crate::commands::config::ConfigCommand;
 use crate::commands::doctor::DoctorArgs;
 use crate::commands::serve::ServeArgs;
@@ -37,7 +38,7 @@ pub enum Command {
         #[arg(long, short)]
         detach: bool,
     },
-    /// List agents, launch any of them, or try a request again
+    /// List and launch agents, try a request again, or keep the library of agents
     #[command(subcommand)]
     Agent(AgentCommand),
     /// Watch runs, and take or publish the changes that they kept
@@ -45,6 +46,8 @@ pub enum Command {
     Runs(RunsCommand),
     /// Serve the API, and execute the runs that it is asked for
     Serve(ServeArgs),
+    #[command(flatten)]
+    Admin(AdminCommand),
     /// Read and change settings
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -98,6 +101,8 @@ pub enum AgentCommand {
         #[arg(long)]
         wait: bool,
     },
+    #[command(flatten)]
+    Library(LibraryCommand),
 }
 
 #[derive(Args)]

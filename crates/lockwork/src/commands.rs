@@ -1,3 +1,4 @@
+pub mod admin;
 mod agent;
 mod apply;
 mod background;
@@ -28,8 +29,9 @@ pub async fn dispatch(command: Command, format: Format) -> Result<ExitCode> {
         }
         Command::Agent(command) => agent::run(command, format).await,
         Command::Runs(command) => runs::run(command, format).await,
+        Command::Admin(command) => admin::run(command, format).await.map(|()| ExitCode::SUCCESS),
         Command::Serve(args) => serve::run(args, format).await.map(|()| ExitCode::SUCCESS),
-        Command::Config(command) => config::run(command, format).map(|()| ExitCode::SUCCESS),
+        Command::Config(command) => config::run(command, format).await.map(|()| ExitCode::SUCCESS),
         Command::Init => init::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Check => check::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(args, format).await,

@@ -138,3 +138,11 @@ fn no_home() -> Error {
         "set LOCKWORK_HOME to a folder",
     )
 }
+
+/// A registered repository's name, id or URL, as it may be sent and logged.
+pub fn without_credential(typed: &str) -> Result<String> {
+    match typed.contains("://") && typed.contains('@') {
+        true => Ok(Origin::parse(typed, &directory()?)?.into_parts()?.0),
+        false => Ok(typed.to_owned()),
+    }
+}

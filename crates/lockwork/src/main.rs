@@ -1,9 +1,12 @@
 //! The `lockwork` command: arguments, terminal output and wiring. It knows no SQL and no policy.
 
+mod agent_file;
+mod api;
 mod args;
 mod commands;
 mod config;
 mod host;
+mod input;
 mod terminal;
 
 use std::process::ExitCode;

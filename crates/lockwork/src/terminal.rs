@@ -7,6 +7,7 @@ pub mod next;
 mod progress;
 pub mod report;
 pub mod style;
+pub mod table;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -18,7 +19,7 @@ use serde::Serialize;
 
 pub use self::list::print_runs;
 pub use self::progress::Progress;
-use self::style::{BAD, BOLD, DIM, GOOD, MARK, PLAIN, paint};
+use self::style::{BAD, BOLD, DIM, GOOD, MARK, PLAIN, WARN, paint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -29,6 +30,10 @@ pub enum Format {
 /// Writes a line of progress. A closed terminal must not stop a run.
 pub fn tell(line: impl Display) {
     anstream::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+pub fn note(text: &str) {
+    tell(format_args!("{} {}", paint(WARN, "note:"), inert_line(text)));
 }
 
 /// How many characters fit on a line of `stream`, if it is a terminal.

@@ -1,13 +1,16 @@
+mod platform;
+
 use std::io::{self, Read};
 
 use clap::Subcommand;
 use lockwork_core::{Code, Error, Result, inert_line};
 use serde::Serialize;
 
+use self::platform::Scope;
 use crate::config::{Config, DECLARATIONS, Declaration, Document, Key, Kind};
 use crate::host::Host;
-use crate::terminal::style::{BOLD, DIM, PLAIN, WARN, paint};
-use crate::terminal::{self, Format};
+use crate::terminal::style::{BOLD, DIM, PLAIN, paint};
+use crate::terminal::{self, Format, note};
 
 const MAX_VALUE_BYTES: u64 = 64 << 10;
 /// A longer value pushes its own remark aside, and not everyone's.
@@ -16,18 +19,31 @@ const VALUE_COLUMN: usize = 12;
 #[derive(Subcommand)]
 pub enum ConfigCommand {
     /// Print the value that a key has; a secret prints as ***
-    Get { key: String },
-    /// Write a key to the config file
+    Get {
+        key: String,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Write a key to the config file; workspace.* and github.* go to the platform
     Set {
         key: String,
         /// - reads it from standard input, which keeps a secret out of the shell's history
         #[arg(allow_hyphen_values = true)]
         value: String,
+        #[command(flatten)]
+        scope: Scope,
     },
-    /// Remove a key from the config file
-    Unset { key: String },
+    /// Give a key its default again
+    Unset {
+        key: String,
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Print every key with its value or default
-    List,
+    List {
+        #[command(flatten)]
+        scope: Scope,
+    },
 }
 
 /// A key, and the value that is in force.
@@ -48,16 +64,20 @@ struct Setting {
 enum Source {
     Environment,
     File,
+    Platform,
     Default,
 }
 
-pub fn run(command: ConfigCommand, format: Format) -> Result<()> {
+pub async fn run(command: ConfigCommand, format: Format) -> Result<()> {
     let host = Host::new()?;
     let file = host.config_file();
     let checked = || file.read().and_then(|document| Config::read(&document).map(|_| document));
     match command {
-        ConfigCommand::Get { key } => {
-            let setting = Setting::of(&Key::parse(&key)?, &checked()?, &host);
+        ConfigCommand::Get { key, scope } => {
+            let setting = match scope.platform_key(&key)? {
+                Some(key) => key.get(&host).await?,
+                None => Setting::of(&Key::parse(&key)?, &checked()?, &host),
+            };
             match format {
                 Format::Json => terminal::print_json(&setting),
                 Format::Text => {
@@ -65,24 +85,40 @@ pub fn run(command: ConfigCommand, format: Format) -> Result<()> {
                 }
             }
         }
-        ConfigCommand::Set { key, value } => {
-            let key = Key::parse(&key)?;
-            let text = if value == "-" { read_value()? } else { value };
+        ConfigCommand::Set { key, value, scope } => {
+            let text = || if value == "-" { read_value() } else { Ok(value) };
+            if let Some(key) = scope.platform_key(&key)? {
+                return key.put(&host, Some(&text()?), format).await;
+            }
+            let (key, text) = (Key::parse(&key)?, text()?);
             let value = key.declaration.kind.value_of(&text);
             key.apply(&mut Config::default(), &value)?;
             let document = file.edit(|document| document.set(&key, value))?;
             report_edit(Some(&key), &document, &host, format)
         }
-        ConfigCommand::Unset { key } => {
+        ConfigCommand::Unset { key, scope } => {
+            if let Some(key) = scope.platform_key(&key)? {
+                return key.put(&host, None, format).await;
+            }
             let document = file.edit(|document| document.unset(&key))?;
             report_edit(Key::parse(&key).ok().as_ref(), &document, &host, format)
         }
-        ConfigCommand::List => {
-            let settings = every_setting(&checked()?, &host);
+        ConfigCommand::List { scope } => {
+            let mut settings =
+                if scope.is_given() { Vec::new() } else { every_setting(&checked()?, &host) };
+            match scope.settings(&host).await {
+                Ok(platform) => settings.extend(platform),
+                Err(error) if scope.is_given() => return Err(error),
+                Err(error) => {
+                    note(&format!("the platform's settings are left out: {}", error.message))
+                }
+            }
             match format {
                 Format::Json => terminal::print_json(&settings),
                 Format::Text => {
-                    terminal::tell(paint(DIM, &inert_line(&file.path().to_string_lossy())));
+                    if !scope.is_given() {
+                        terminal::tell(paint(DIM, &inert_line(&file.path().to_string_lossy())));
+                    }
                     print_table(&settings)
                 }
             }
@@ -138,6 +174,7 @@ fn print_table(settings: &[Setting]) -> Result<()> {
         let (style, remark) = match setting.source {
             Source::Environment => (BOLD, format!("from {}", setting.variable.unwrap_or_default())),
             Source::File => (BOLD, "from the file".to_owned()),
+            Source::Platform => (BOLD, "set on the platform".to_owned()),
             Source::Default => (PLAIN, setting.description.to_owned()),
         };
         let (key, value) = (inert_line(&setting.key), setting.text.as_deref().unwrap_or("-"));
@@ -148,14 +185,12 @@ fn print_table(settings: &[Setting]) -> Result<()> {
 
 /// An edit succeeds beside other mistakes, or they could not be mended one at a time.
 fn report_edit(key: Option<&Key>, document: &Document, host: &Host, format: Format) -> Result<()> {
-    let note =
-        |text: String| terminal::tell(format!("{} {}", paint(WARN, "note:"), inert_line(&text)));
     let setting = key.map(|key| Setting::of(key, document, host));
     if let Some(Setting { source: Source::Environment, variable: Some(name), .. }) = &setting {
-        note(format!("{name} is set, and outranks the file"));
+        note(&format!("{name} is set, and outranks the file"));
     }
     if let Err(mistake) = Config::read(document) {
-        note(format!("{} ({})", mistake.message, mistake.hint));
+        note(&format!("{} ({})", mistake.message, mistake.hint));
     }
     if format == Format::Json { terminal::print_json(&setting) } else { Ok(()) }
 }

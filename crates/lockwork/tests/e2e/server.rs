@@ -2,6 +2,8 @@
 
 mod access;
 mod callbacks;
+mod cli;
+mod cli_admin;
 mod company;
 mod contract;
 mod launching;
