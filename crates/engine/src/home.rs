@@ -36,6 +36,7 @@ impl OwnerLock {
 
 impl Home {
     pub const SECRET_KEY_VARIABLE: &str = "LOCKWORK_SECRET_KEY";
+    pub const SECRET_KEY_FILE: &str = "secret.key";
 
     /// `path` must be absolute. Without a `secret_key`, one is kept in a file there.
     pub fn new(path: PathBuf, secret_key: Option<SecretString>) -> Self {
@@ -43,17 +44,36 @@ impl Home {
     }
 
     pub(crate) fn secret_key(&self) -> Result<SecretKey> {
+        let (text, source) = self.secret_key_text()?;
+        SecretKey::parse(&text, &source)
+    }
+
+    pub(crate) fn copy_secret_key(&self, to: &Self) -> Result<()> {
+        create_private(&to.key_file(), &self.secret_key_text()?.0)
+            .context(Code::StoreUnavailable, "copy the secret key")
+    }
+
+    /// With the name of where it is from.
+    fn secret_key_text(&self) -> Result<(SecretString, String)> {
         if let Some(given) = &self.secret_key {
-            return SecretKey::parse(given, Self::SECRET_KEY_VARIABLE);
+            return Ok((given.clone(), Self::SECRET_KEY_VARIABLE.to_owned()));
         }
-        let path = self.path.join("secret.key");
+        let path = self.key_file();
         if !path.exists() {
             // Another process may have been first, and what went wrong shows below.
             create_private(&path, &SecretKey::generate()?).ok();
         }
         let text =
             fs::read_to_string(&path).context(Code::StoreUnavailable, "keep the secret key")?;
-        SecretKey::parse(&text.into(), &path.display().to_string())
+        Ok((text.into(), path.display().to_string()))
+    }
+
+    fn key_file(&self) -> PathBuf {
+        self.path.join(Self::SECRET_KEY_FILE)
+    }
+
+    pub fn has_store(&self) -> bool {
+        self.database().exists()
     }
 
     pub fn path(&self) -> &Path {

@@ -6,6 +6,7 @@
 mod accounts;
 mod apply;
 mod callbacks;
+mod backup;
 mod detect;
 mod directory;
 mod execute;

@@ -5,6 +5,7 @@ use lockwork_engine::Choices;
 use lockwork_sandbox::BackendName;
 
 use crate::commands::admin::{AdminCommand, LibraryCommand};
+use crate::commands::backup::BackupArgs;
 use crate::commands::config::ConfigCommand;
 use crate::commands::doctor::DoctorArgs;
 use crate::commands::serve::ServeArgs;
@@ -48,6 +49,8 @@ pub enum Command {
     Serve(ServeArgs),
     #[command(flatten)]
     Admin(AdminCommand),
+    /// Copy the store and the settings into a new folder, even while a server runs
+    Backup(BackupArgs),
     /// Read and change settings
     #[command(subcommand)]
     Config(ConfigCommand),

@@ -2,6 +2,7 @@ pub mod admin;
 mod agent;
 mod apply;
 mod background;
+pub mod backup;
 mod check;
 pub mod config;
 mod demo;
@@ -32,6 +33,7 @@ pub async fn dispatch(command: Command, format: Format) -> Result<ExitCode> {
         Command::Admin(command) => admin::run(command, format).await.map(|()| ExitCode::SUCCESS),
         Command::Serve(args) => serve::run(args, format).await.map(|()| ExitCode::SUCCESS),
         Command::Config(command) => config::run(command, format).await.map(|()| ExitCode::SUCCESS),
+        Command::Backup(args) => backup::run(args, format).await.map(|()| ExitCode::SUCCESS),
         Command::Init => init::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Check => check::run(format).await.map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(args, format).await,

@@ -6,6 +6,7 @@
 mod audit;
 mod callbacks;
 mod changes;
+mod copy;
 mod db;
 mod events;
 mod ledger;

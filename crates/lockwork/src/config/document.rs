@@ -54,7 +54,7 @@ impl Document {
         &self.entries
     }
 
-    pub(super) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         &self.text
     }
 
@@ -91,6 +91,20 @@ impl Document {
             self = self.removing(entry)?;
         }
         Ok(self)
+    }
+
+    /// With the names of what is left out. It is made anew, since a comment may hold a secret too.
+    pub fn without_secrets(&self) -> Result<(Self, Vec<String>)> {
+        let (mut rest, mut left_out) = (Self::parse(&self.file, String::new())?, Vec::new());
+        for entry in &self.entries {
+            match Key::parse(&entry.key()) {
+                Ok(key) if !key.declaration.kind.hides(&entry.value) => {
+                    rest = rest.set(&key, entry.value.clone().decorated(" ", ""))?;
+                }
+                _ => left_out.push(entry.key()),
+            }
+        }
+        Ok((rest, left_out))
     }
 
     fn adding(&self, key: &Key, value: Value) -> Result<Self> {

@@ -195,6 +195,10 @@ impl Kind {
         }
     }
 
+    pub(super) fn hides(self, value: &Value) -> bool {
+        self.shown(value).contains(HIDDEN)
+    }
+
     fn text_of(self, value: &Value) -> Option<String> {
         match value {
             Value::String(text) => Some(text.value().clone()),
