@@ -68,10 +68,21 @@ impl Engine {
         means: &Means,
         cancel: &CancellationToken,
     ) -> Result<Run> {
+        self.execute_telling(launched, means, cancel, &|_| {}).await
+    }
+
+    /// The same, and it calls `started` when the run's turn has come.
+    pub async fn execute_telling(
+        &self,
+        launched: Launched,
+        means: &Means,
+        cancel: &CancellationToken,
+        started: &(dyn Fn(&Run) + Sync),
+    ) -> Result<Run> {
         let (id, cancel) = (launched.receipt.run_id, cancel.child_token());
         let listed = self.live.list(id, cancel.clone());
         let ended = tokio::select! {
-            ended = self.run_to_end(launched, means, &cancel) => ended,
+            ended = self.run_to_end(launched, means, &cancel, started) => ended,
             never = self.relay_cancels() => match never {},
         };
         drop(listed);
@@ -109,11 +120,15 @@ impl Engine {
         launched: Launched,
         means: &Means,
         cancel: &CancellationToken,
+        started: &(dyn Fn(&Run) + Sync),
     ) -> Result<()> {
         let id = launched.receipt.run_id;
-        if cancel.run_until_cancelled(self.wait_for_slot(id, means)).await.transpose()?
-            == Some(false)
-        {
+        let goes_on = match cancel.run_until_cancelled(self.wait_for_slot(id, means)).await {
+            Some(is_admitted) => is_admitted?,
+            // A server that stops cancels all its runs, but means only those that have begun.
+            None => self.is_admitting() || !self.store.is_adoptable(id).await?,
+        };
+        if !goes_on {
             return Ok(());
         }
         let Some(owner) = self.store.claim(id).await? else { return Ok(()) };
@@ -121,6 +136,9 @@ impl Engine {
             cancel.cancel();
         }
         let mut run = self.store.run(id).await?;
+        if !cancel.is_cancelled() {
+            started(&run);
+        }
         let warrant = self.warrant(&run.spec, launched.login.clone(), means).await;
         let Warrant { origin, terms, agent } = match warrant {
             Ok(warrant) => warrant,

@@ -5,8 +5,8 @@
 
 mod accounts;
 mod apply;
-mod callbacks;
 mod backup;
+mod callbacks;
 mod detect;
 mod directory;
 mod execute;

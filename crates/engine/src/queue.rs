@@ -80,6 +80,10 @@ impl Engine {
         self.admission.closed.cancel();
     }
 
+    pub(crate) fn is_admitting(&self) -> bool {
+        !self.admission.closed.is_cancelled()
+    }
+
     /// Stores the run, and admits it at once if it is due. Unless it `may_wait`, it must be.
     pub(crate) async fn join_queue(
         &self,

@@ -48,6 +48,7 @@ impl Engine {
                 .finish(&owner, RunStatus::Canceled, Some(Error::canceled()), result)
                 .await;
         }
+        tracing::warn!(%run, "closing a run whose process died");
         let error = match self.salvage(&owner, &mut result).await {
             Ok(()) => Error::new(
                 Code::RunOwnerLost,

@@ -7,17 +7,20 @@ use axum::extract::DefaultBodyLimit;
 use lockwork_core::{Code, Error, Result};
 use lockwork_engine::Engine;
 
+use crate::bounds::Streams;
 use crate::extract::MAX_BODY_BYTES;
 use crate::reply::Failure;
 use crate::routes;
-use crate::runner::Runner;
+use crate::runner::{Runner, shutting_down};
 use crate::sign_in::SignIns;
+use crate::telemetry::Metrics;
 
 #[derive(Clone)]
 pub struct App {
     pub(crate) engine: Engine,
     runner: Option<Arc<Runner>>,
     pub(crate) sign_ins: Arc<SignIns>,
+    pub(crate) streams: Arc<Streams>,
 }
 
 /// On a request that the command line makes within its own process, in place of a token.
@@ -27,11 +30,13 @@ pub struct Operator;
 impl App {
     /// It answers all but launches.
     pub fn without_runner(engine: Engine) -> Self {
-        Self { engine, runner: None, sign_ins: Arc::default() }
+        let streams = Streams::at_most(usize::MAX).into();
+        Self { engine, runner: None, sign_ins: Arc::default(), streams }
     }
 
-    pub(crate) fn with(engine: Engine, runner: Arc<Runner>) -> Self {
-        Self { runner: Some(runner), ..Self::without_runner(engine) }
+    pub(crate) fn with(runner: Arc<Runner>, streams: Streams) -> Self {
+        let engine = runner.engine.clone();
+        Self { runner: Some(runner), streams: streams.into(), ..Self::without_runner(engine) }
     }
 
     pub fn router(self) -> Router {
@@ -51,12 +56,12 @@ impl App {
     }
 
     pub(crate) fn runner(&self) -> Result<&Arc<Runner>> {
-        self.runner.as_ref().filter(|runner| !runner.is_draining()).ok_or_else(|| {
-            Error::new(
-                Code::ServerUnavailable,
-                "the server is shutting down",
-                "try again in a moment",
-            )
+        self.runner.as_ref().filter(|runner| !runner.is_draining()).ok_or_else(shutting_down)
+    }
+
+    pub(crate) fn metrics(&self) -> Result<&Metrics> {
+        self.runner.as_ref().map(|runner| &runner.telemetry.metrics).ok_or_else(|| {
+            Error::new(Code::NotFound, "only a server has metrics", "start one: lockwork serve")
         })
     }
 }

@@ -1,8 +1,8 @@
 //! The shapes of answers: `{data}`, with `meta` on lists, or `{error}`.
 
-use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use lockwork_core::{Code, Error, Page, Paging};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -102,7 +102,8 @@ impl IntoResponse for Failure {
             }
             _ => {}
         }
-        (status, headers, Json(ErrorBody { error })).into_response()
+        // The code is for the log.
+        (status, headers, Extension(error.code), Json(ErrorBody { error })).into_response()
     }
 }
 

@@ -3,6 +3,7 @@
 mod callbacks;
 pub mod launches;
 mod library;
+mod metrics;
 mod organizations;
 mod platform;
 mod principals;
@@ -43,6 +44,7 @@ pub fn all() -> Routes {
         users::routes(),
         library::routes(),
         platform::routes(),
+        metrics::routes(),
     ];
     parts.into_iter().fold(Routes::new(), Routes::merge)
 }

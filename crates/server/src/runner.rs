@@ -3,10 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockwork_core::{Error, Result};
+use lockwork_core::{Code, Error, Result, Run};
 use lockwork_engine::{Engine, Launched, Means, Receipt};
+use opentelemetry::Context;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::telemetry::{RunWatch, Telemetry};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -15,16 +19,18 @@ pub struct Runner {
     pub means: Means,
     /// Where others find this server.
     pub site: String,
+    pub telemetry: Arc<Telemetry>,
     tasks: TaskTracker,
     cancel: CancellationToken,
 }
 
 impl Runner {
-    pub fn new(engine: Engine, means: Means, site: String) -> Arc<Self> {
+    pub fn new(engine: Engine, means: Means, site: String, telemetry: Telemetry) -> Arc<Self> {
         Arc::new(Self {
             engine,
             means,
             site,
+            telemetry: telemetry.into(),
             tasks: TaskTracker::new(),
             cancel: CancellationToken::new(),
         })
@@ -38,35 +44,47 @@ impl Runner {
     where
         Launching: Future<Output = Result<Launched>> + Send + 'static,
     {
-        let (launching, runner) = (launch(self.clone()), self.clone());
-        let task = self.tasks.spawn(async move { Ok(runner.execute(launching.await?)) });
-        task.await.map_err(Error::internal)?
+        let _awaited = self.hold_up_drain().ok_or_else(shutting_down)?;
+        let (launching, runner, cause) = (launch(self.clone()), self.clone(), Context::current());
+        let task = self.tasks.spawn(async move { Ok(runner.execute(launching.await?, cause)) });
+        task.await.map_err(|_| Error::internal("the server failed while it launched the run"))?
     }
 
-    fn execute(self: Arc<Self>, launched: Launched) -> Receipt {
+    fn execute(self: Arc<Self>, launched: Launched, cause: Context) -> Receipt {
         let (receipt, tasks) = (launched.receipt.clone(), self.tasks.clone());
         let id = receipt.run_id;
         tasks.spawn(async move {
-            match Box::pin(self.engine.execute(launched, &self.means, &self.cancel)).await {
-                Ok(run) => {
-                    let code = run.error.map(|error| tracing::field::display(error.code));
-                    tracing::info!(run = %id, status = %run.status, code, "run left this server");
-                }
+            let Self { engine, means, telemetry, cancel, .. } = &*self;
+            let watch = RunWatch::new(telemetry, cause);
+            let started = |run: &Run| watch.started(run);
+            match Box::pin(engine.execute_telling(launched, means, cancel, &started)).await {
+                Ok(run) => watch.left(run, engine).await,
                 Err(error) => tracing::error!(run = %id, code = %error.code, "{}", error.message),
             }
         });
         receipt
     }
 
-    /// Until it drains.
+    /// While it drains too, since a queued run that is canceled then has no owner to close it.
     pub async fn keep_sweeping(self: Arc<Self>) {
-        while !self.is_draining() {
+        loop {
             match self.engine.sweep().await {
-                Ok(adopted) => adopted.into_iter().for_each(|run| drop(self.clone().execute(run))),
+                Ok(adoptable) => self.adopt(adoptable),
                 Err(error) => tracing::error!(code = %error.code, "{}", error.message),
             }
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
+    }
+
+    fn adopt(self: &Arc<Self>, runs: Vec<Launched>) {
+        if let Some(_awaited) = self.hold_up_drain() {
+            runs.into_iter().for_each(|run| drop(self.clone().execute(run, Context::new())));
+        }
+    }
+
+    /// `None` if it has begun. The token comes first, so that no drain can end between the two.
+    fn hold_up_drain(&self) -> Option<TaskTrackerToken> {
+        Some(self.tasks.token()).filter(|_| !self.is_draining())
     }
 
     pub fn is_draining(&self) -> bool {
@@ -76,12 +94,21 @@ impl Runner {
     /// Starts no more runs, and waits for those that have begun. They are canceled once `patience`
     /// resolves.
     pub async fn drain(&self, patience: impl Future<Output = ()>) {
-        self.tasks.close();
         self.engine.stop_admitting();
+        self.tasks.close();
+        tracing::info!("draining: running runs may finish, and no other starts");
         tokio::select! {
+            biased;
             () = self.tasks.wait() => {}
-            () = patience => self.cancel.cancel(),
+            () = patience => {
+                tracing::warn!("canceling the runs that still run; their changes are kept");
+                self.cancel.cancel();
+            }
         }
         self.tasks.wait().await;
     }
+}
+
+pub fn shutting_down() -> Error {
+    Error::new(Code::ServerUnavailable, "the server is shutting down", "try again in a moment")
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::middleware::from_fn_with_state;
-use axum::serve::ListenerExt;
 use lockwork_core::{Code, Error, Result};
 use lockwork_engine::{Engine, Means};
 use tokio::net::TcpListener;
@@ -13,10 +12,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use crate::App;
+use crate::bounds::{self, Streams};
 use crate::guard::{self, Guard};
 use crate::runner::Runner;
 use crate::sign_in::UNGUESSABLE_CHARS;
+use crate::telemetry::{self, Metrics, Telemetry};
+use crate::{App, Bounds, Traces, connections};
 
 /// For clients to read how the last runs ended.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
@@ -25,11 +26,14 @@ pub struct Options {
     pub address: SocketAddr,
     pub public_url: Option<Url>,
     pub admin_token: Option<String>,
+    pub bounds: Bounds,
+    pub traces: Option<Traces>,
 }
 
 pub struct Server {
     listener: TcpListener,
     guard: Guard,
+    bounds: Bounds,
     runner: Arc<Runner>,
     /// The first administrator's, if it was made just now. It cannot be read again.
     pub first_token: Option<String>,
@@ -37,7 +41,8 @@ pub struct Server {
 
 impl Server {
     pub async fn bind(engine: Engine, means: Means, options: Options) -> Result<Self> {
-        let Options { address, public_url, admin_token } = options;
+        let Options { address, public_url, admin_token, bounds, traces } = options;
+        let telemetry = Telemetry { metrics: Metrics::new()?, traces };
         let is_exposed = public_url.is_some() || !address.ip().is_loopback();
         if is_exposed && admin_token.as_ref().is_some_and(|token| token.len() < UNGUESSABLE_CHARS) {
             let message =
@@ -53,7 +58,7 @@ impl Server {
             let message = format!("could not listen on {address}: {cause}");
             Error::new(Code::InvalidRequest, message, "choose another with --port or --bind")
         };
-        let listener = TcpListener::bind(address).await.map_err(unusable)?;
+        let listener = connections::listen(address).map_err(unusable)?;
         let guard = Guard { address: listener.local_addr().map_err(unusable)?, public_url };
         // Last, so that no failure keeps the token from being shown.
         let operator = engine.operator().await?;
@@ -64,7 +69,8 @@ impl Server {
             .await?;
         let site = guard.public_url.as_ref().map(Url::to_string);
         let site = site.unwrap_or_else(|| format!("http://{}", guard.address));
-        Ok(Self { listener, guard, runner: Runner::new(engine, means, site), first_token })
+        let runner = Runner::new(engine, means, site, telemetry);
+        Ok(Self { listener, guard, bounds, runner, first_token })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -74,24 +80,30 @@ impl Server {
     /// After a signal it takes no launch and waits for its runs, while it still answers. Those that
     /// remain at another signal, or after `patience`, are canceled.
     pub async fn serve(self, mut next_signal: impl AsyncFnMut(), patience: Duration) {
-        let Self { listener, guard, runner, .. } = self;
-        let router = App::with(runner.engine.clone(), runner.clone()).router();
-        let router = router.layer(from_fn_with_state(Arc::new(guard), guard::check));
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let closing = CancellationToken::new();
-        let serving =
-            axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>())
-                .with_graceful_shutdown(closing.clone().cancelled_owned());
-        let serving = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
-        let _sweeping = AbortOnDropHandle::new(tokio::spawn(runner.clone().keep_sweeping()));
+        let Self { listener, guard, bounds, runner, .. } = self;
+        let telemetry = runner.telemetry.clone();
+        // The last layer is the outermost.
+        let router = App::with(runner.clone(), Streams::at_most(bounds.streams_per_caller))
+            .router()
+            .layer(from_fn_with_state(bounds.request_time, bounds::contain))
+            .layer(from_fn_with_state(Arc::new(guard), guard::check))
+            .layer(from_fn_with_state(telemetry.clone(), telemetry::observe));
+        let (open, closing) = (telemetry.metrics.connections.clone(), CancellationToken::new());
+        let serving = connections::serve(listener, router, bounds, open, closing.clone());
+        let serving = AbortOnDropHandle::new(tokio::spawn(serving));
+        let sweeping = AbortOnDropHandle::new(tokio::spawn(runner.clone().keep_sweeping()));
         let (engine, upstream) = (runner.engine.clone(), runner.means.upstream.clone());
         let calling = tokio::spawn(engine.send_callbacks(upstream, closing.clone()));
 
         next_signal().await;
-        tracing::info!("draining: queued runs wait for the next server");
         runner.drain(async { drop(tokio::time::timeout(patience, next_signal()).await) }).await;
+        drop(sweeping);
         closing.cancel();
         drop(tokio::time::timeout(LAST_ANSWERS, serving).await);
         drop(calling.await);
+        if let Some(traces) = &telemetry.traces {
+            traces.flush().await;
+        }
+        tracing::info!("stopped");
     }
 }

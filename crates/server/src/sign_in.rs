@@ -12,6 +12,7 @@ use lockwork_core::{Code, Error, Result};
 use lockwork_directory::Caller;
 
 use crate::reply::{Failure, Reply};
+use crate::telemetry::SignedIn;
 use crate::{App, Operator};
 
 const MAX_FAILURES: u32 = 30;
@@ -112,7 +113,11 @@ impl FromRequestParts<App> for Signed {
         let Credential::Token(token) = credential else { return Ok(Self(outcome?)) };
         let peer =
             parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| network_of(peer.ip()));
-        Ok(Self(app.sign_ins.judge(peer, &token, outcome)?))
+        let caller = app.sign_ins.judge(peer, &token, outcome)?;
+        if let Some(SignedIn(actor)) = parts.extensions.get() {
+            actor.get_or_init(|| caller.actor());
+        }
+        Ok(Self(caller))
     }
 }
 

@@ -4,6 +4,7 @@
 //! It knows no other Lockwork crate, so that it cannot share a mistake with the code under test.
 
 mod docker;
+mod git_host;
 mod model;
 mod program;
 mod ran;
@@ -13,6 +14,7 @@ mod server;
 mod world;
 
 pub use docker::{DockerDaemon, ImageRoot, Product};
+pub use git_host::GitHost;
 pub use model::{
     Fault, Purpose, Release, Request, Script, ScriptedModel, Step, Tokens, ToolResult, Wire,
 };

@@ -1,7 +1,7 @@
 //! `lockwork serve` in a world, and clients of it.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -39,8 +39,16 @@ impl World {
 
     pub fn serve_with<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Server {
         let log = std::fs::File::options().create(true).append(true).open(self.path("server.log"));
-        let mut command = self.command(["serve", "--json", "--port", "0"].into_iter().chain(args));
-        let mut child = command.stderr(Stdio::from(log.unwrap())).spawn().unwrap();
+        self.serve_as(self.serve_command(args).stderr(Stdio::from(log.unwrap())))
+    }
+
+    pub fn serve_command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+        self.command(["serve", "--json", "--port", "0"].into_iter().chain(args))
+    }
+
+    /// `command` is from [`serve_command`](Self::serve_command).
+    pub fn serve_as(&self, command: &mut Command) -> Server {
+        let mut child = command.spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let said: Value = serde_json::from_str(&line).unwrap_or_else(|_| {

@@ -126,7 +126,7 @@ fn a_death_just_after_the_push_is_recorded_with_its_branch() {
 }
 
 /// Runs `script` in namespaces of its own, where `$0` is the binary.
-fn unshared(world: &World, script: &str) -> Ran {
+pub fn unshared(world: &World, script: &str) -> Ran {
     let as_root = rustix::process::geteuid().is_root();
     let mut unshare = Command::new("unshare");
     unshare.args(if as_root {

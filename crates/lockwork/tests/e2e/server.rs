@@ -9,4 +9,5 @@ mod contract;
 mod launching;
 mod library;
 mod limits;
+mod operations;
 mod table;

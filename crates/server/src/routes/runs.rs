@@ -99,6 +99,7 @@ async fn events(
     headers: HeaderMap,
 ) -> Reply<Sse<impl Stream<Item = Result<Event, Error>>>> {
     let run = app.engine.find::<Trace>(&caller, &id).await?;
+    let seat = app.streams.seat(caller.actor())?;
     let last =
         headers.get("last-event-id").map_or("", |value| value.to_str().unwrap_or("?").trim());
     let last = if last.is_empty() { Ok(0) } else { last.parse() };
@@ -121,7 +122,10 @@ async fn events(
         Ok::<_, Error>(Some((events, (follower, app, credential, run.into_inner()))))
     };
     let batches = stream::try_unfold((follower, app, credential, run.into_inner()), next);
-    Ok(Sse::new(batches.try_flatten()).keep_alive(KeepAlive::default()))
+    let events = batches.try_flatten().inspect_ok(move |_| {
+        let _held_by_the_stream = &seat;
+    });
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
 }
 
 fn sent(logged: LoggedEvent) -> Result<Event, Error> {

@@ -140,6 +140,7 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("GET admin/platform-settings", "", "", ADMIN),
     ("PUT admin/platform-settings", "", "", ADMIN),
     ("GET admin/audit-log", "", "", ADMIN),
+    ("GET /metrics", "", "", ADMIN),
     ("GET usage", "", "", PEOPLE),
     ("GET usage/caps", "", "", PEOPLE),
 ];
