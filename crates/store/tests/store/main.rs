@@ -9,6 +9,7 @@ mod outbox;
 mod postgres;
 mod runs;
 mod sharing;
+mod tenants;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -28,8 +29,15 @@ macro_rules! tests {
 }
 use tests;
 
-const ON_BOTH: &[&[Test]] =
-    &[runs::TESTS, ledger::TESTS, kept::TESTS, outbox::TESTS, sharing::TESTS, faults::TESTS];
+const ON_BOTH: &[&[Test]] = &[
+    runs::TESTS,
+    ledger::TESTS,
+    kept::TESTS,
+    outbox::TESTS,
+    sharing::TESTS,
+    tenants::TESTS,
+    faults::TESTS,
+];
 
 fn main() -> ExitCode {
     if child::play_role() {

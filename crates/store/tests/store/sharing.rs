@@ -14,7 +14,7 @@ pub const TESTS: &[crate::Test] = crate::tests![
 ];
 
 /// Each has connections of its own, as separate processes would.
-async fn rivals(place: &Place) -> Vec<Store> {
+pub async fn rivals(place: &Place) -> Vec<Store> {
     join_all((0..8).map(|_| place.open())).await
 }
 
