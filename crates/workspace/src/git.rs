@@ -81,7 +81,7 @@ impl Git {
     }
 
     /// With no git configuration and no `.netrc`. Variables for a proxy or a CA still hold.
-    pub(crate) fn as_nobody(mut self) -> Self {
+    pub(crate) fn without_the_user(mut self) -> Self {
         for name in USER_VARIABLES {
             self.0.env_remove(name);
         }

@@ -229,7 +229,7 @@ impl Origin {
     pub fn transport(&self, repository: &Path) -> Git {
         let git = Git::at(repository).dying_with_us();
         let Self::Remote { url, login, acts_as_user } = self else { return git };
-        let git = if *acts_as_user { git } else { git.as_nobody() };
+        let git = if *acts_as_user { git } else { git.without_the_user() };
         let Some(login) = login else { return git };
         let helper = format!("credential.{url}.helper");
         let git = login.variables().fold(git, |git, (name, value)| git.env(name, value));
