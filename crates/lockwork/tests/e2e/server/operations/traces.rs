@@ -95,6 +95,27 @@ fn a_refusal_shows_as_a_failed_gate_at_the_endpoint_for_traces() {
 }
 
 #[test]
+fn the_usual_variables_name_the_service_add_headers_and_turn_it_off() {
+    let (url, received) = collector();
+    let world = world(Script::new())
+        .with_env("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        .with_env("OTEL_EXPORTER_OTLP_HEADERS", "x-key=for-the-collector")
+        .with_env("OTEL_SERVICE_NAME", "our-agents");
+    let sent_with = |variables: &[(&str, &str)]| {
+        let server = world.serve_as(&mut command_with(&world, variables));
+        server.client(None).get("/healthz").data();
+        drop(server);
+        received.try_recv().ok()
+    };
+
+    let (head, body) = sent_with(&[]).unwrap();
+
+    assert!(head.contains("x-key: for-the-collector") && body.contains_str("our-agents"));
+    assert_eq!(sent_with(&[("OTEL_SDK_DISABLED", "true")]), None);
+    assert_eq!(sent_with(&[("OTEL_TRACES_SAMPLER", "always_off")]), None);
+}
+
+#[test]
 fn a_wrong_setting_stops_the_start_and_a_broken_collector_stops_nothing() {
     let broken = TcpListener::bind("127.0.0.1:0").unwrap();
     let (name, url) =
