@@ -1,6 +1,7 @@
 //! The commands for what administrators set up. Each is a call of the API and a way to show its
 //! answer, so it is the same with a server and without.
 
+mod callbacks;
 mod flags;
 pub mod library;
 mod people;
@@ -9,7 +10,7 @@ mod repos;
 mod tokens;
 
 use clap::Subcommand;
-use lockwork_core::{Result, inert};
+use lockwork_core::{Result, inert, inert_line};
 use serde_json::Value;
 
 pub use self::library::LibraryCommand;
@@ -39,6 +40,8 @@ pub enum AdminCommand {
     Tokens(tokens::TokensArgs),
     /// Manage a team's service principals and their tokens
     Principals(tokens::PrincipalsArgs),
+    /// Manage the endpoints at which a team is told that a run has ended
+    Callbacks(callbacks::CallbacksArgs),
     /// Manage the texts that agents' prompts take in
     #[command(subcommand)]
     Skills(library::SkillsCommand),
@@ -60,6 +63,7 @@ pub async fn run(command: AdminCommand, format: Format) -> Result<()> {
         AdminCommand::Users(command) => people::users(&desk, command).await,
         AdminCommand::Tokens(args) => tokens::personal(&desk, args).await,
         AdminCommand::Principals(args) => tokens::principals(&desk, args).await,
+        AdminCommand::Callbacks(args) => callbacks::run(&desk, args).await,
         AdminCommand::Skills(command) => library::skills(&desk, command).await,
         AdminCommand::Usage(args) => reports::usage(&desk, args).await,
         AdminCommand::Audit(args) => reports::audit(&desk, args).await,
@@ -84,6 +88,16 @@ impl Desk {
 
     async fn show(&self, call: Call, columns: &[Column]) -> Result<()> {
         self.print(&self.api.ask(&call).await?, columns).await
+    }
+
+    /// Only the secret in `field`, so that a shell can capture it.
+    async fn show_once(&self, call: Call, field: &str) -> Result<()> {
+        let issued: Value = self.api.ask(&call).await?;
+        if self.format == Format::Json {
+            return terminal::print_json(&issued);
+        }
+        terminal::tell(&format!("This {field} is shown only this once:"));
+        terminal::print_lines(issued[field].as_str().map(|it| inert_line(it).into_owned()))
     }
 
     /// Every page.

@@ -2,14 +2,13 @@
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
-use lockwork_core::{Code, Error, Result, TeamId, inert_line};
+use lockwork_core::{Code, Error, Result, TeamId};
 use serde_json::Value;
 
 use super::Desk;
 use super::flags::{CREATED, ID, NAME, OrNone, TEAM};
 use crate::api::Call;
 use crate::terminal::table::{Cell, Column};
-use crate::terminal::{self, Format};
 
 const SCOPES: [&str; 3] = ["runs:agent", "runs:read", "runs:cancel"];
 const TOKEN: &[Column] = &[
@@ -161,12 +160,7 @@ async fn tokens(
         TokenCommand::List => desk.list(all, TOKEN).await,
         TokenCommand::Add { name, days } => {
             let call = Call::post(path).query("userId", user).maybe("name", name);
-            let issued: Value = desk.api.ask(&call.maybe("expiresInDays", days)).await?;
-            if desk.format == Format::Json {
-                return terminal::print_json(&issued);
-            }
-            terminal::tell("This token is shown only this once:");
-            terminal::print_lines(issued["token"].as_str().map(|it| inert_line(it).into_owned()))
+            desk.show_once(call.maybe("expiresInDays", days), "token").await
         }
         TokenCommand::Revoke { token } => {
             let id = id_of(token.trim(), &desk.api.list(&all, usize::MAX).await?)?;

@@ -41,8 +41,7 @@ impl Shell<'_> {
         };
         let text = String::from_iter(lines.iter().map(said));
         let text = text.replace(self.world.path("").to_str().unwrap(), "/");
-        let varying =
-            r"lwk_[\w-]+|\b[0-9a-f]{7,40}\b|\d{4}-\d\d-\d\dT[\d:.]+Z| *\b[\d.]+s\b|millis.:\d+";
+        let varying = r"(lwk|whsec)_[\w+/=-]+|\b[0-9a-f]{7,40}\b|\d{4}-\d\d-\d\dT[\d:.]+Z| *\b[\d.]+s\b|millis.:\d+";
         Regex::new(varying).unwrap().replace_all(&text, "…").into_owned()
     }
 }

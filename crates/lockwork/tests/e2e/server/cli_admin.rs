@@ -35,6 +35,12 @@ const SETTING_UP: &[&str] = &[
     "principals tokens ci add --team web --days 7",
     "principals change ci --team web --disabled yes",
     "principals list --team web",
+    "callbacks add ci https://ci.test --team web --path-prefix /hooks --event run.completed",
+    "callbacks change ci --team web --origin http://ci.test --allow-private-network yes",
+    "callbacks rotate-secret ci --team web",
+    "callbacks list --team web",
+    "callbacks show ci --team web",
+    "callbacks remove ci --team web",
     "skills load README.md --name house",
     "skills show house",
     "agent load README.md",
@@ -66,6 +72,7 @@ fn setting_up_prints_the_same_with_a_server_and_without() {
     assert_eq!(local.matches("exit Some(0)").count(), SETTING_UP.len(), "{local}");
     for expected in [
         "monthly cap $19.99",
+        "ci    http://ci.test  /hooks  run.completed  yes      no",
         "teams web (LEAD)",
         "acme/shop  web   yes     ops (canDeliver, canLaunch)  /repo",
         "repositories acme/shop",

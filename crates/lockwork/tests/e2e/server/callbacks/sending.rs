@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::receiver::Receiver;
 use super::{ENDPOINTS, change, register};
+use crate::server::cli::Shell;
 use crate::server::company::{Company, SHOP, answering};
 use crate::world;
 
@@ -148,6 +149,25 @@ fn each_attempt_obeys_the_endpoint_as_it_is_then() {
 
     assert_eq!(after_attempt(&admin, 3)["lastError"], "the endpoint no longer covers the URL");
     assert!(receiver.is_idle());
+}
+
+#[test]
+fn a_server_sends_what_a_command_in_its_home_has_redelivered() {
+    let company = Company::new(answering(1));
+    let (shell, receiver) = (Shell { world: &company.world, client: None }, Receiver::start());
+    let add = format!("callbacks add ci {} --allow-private-network yes", receiver.origin);
+    let secret = shell.types(&add).exits(0).stdout;
+    launch(&company.admin, "ci");
+    let id = receiver.next().answer("500 No").headers["webhook-id"].clone();
+    let_pass(&company.world, 24 * 60);
+    receiver.next().answer("404 No");
+    after_attempt(&company.admin, 2);
+
+    let listed = shell.types("callbacks deliveries ci").exits(0).stdout;
+    shell.types(&format!("callbacks redeliver ci {id}")).exits(0);
+
+    assert!([&id, "dead", "it answered 404"].iter().all(|it| listed.contains(it)), "{listed}");
+    assert!(receiver.next().is_signed_with(secret.trim()));
 }
 
 #[test]
