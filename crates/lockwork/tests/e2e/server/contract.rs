@@ -47,6 +47,8 @@ fn no_generated_request_draws_a_5xx_or_a_reply_outside_the_document() {
     company.person("ann", "other", "ENGINEER");
     company.principal("robot", "other", json!({}));
     company.admin.post("admin/skills", json!({"name": "style", "text": "Be brief."})).data();
+    let endpoint = json!({"name": "ci", "origin": "https://ci.test"});
+    company.admin.post("teams/other/callback-endpoints", endpoint).data();
     // Left to itself it would hardly ever name something that exists.
     let mut settings = String::new();
     for (route, name, value) in [
@@ -59,6 +61,8 @@ fn no_generated_request_draws_a_5xx_or_a_reply_outside_the_document() {
         ("organizations/", "path.id", "default"),
         ("users/", "path.id", "ann"),
         ("service-principals/", "path.id", "robot"),
+        ("callback-endpoints/", "path.id", "ci"),
+        ("callback-endpoints$", "body.origin", "https://ci.test"),
         ("teamId", "path.teamId", "other"),
         ("userId", "path.userId", "ann"),
         ("admin/agents/", "path.key", "contentWriter"),
