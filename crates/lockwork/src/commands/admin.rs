@@ -96,7 +96,7 @@ impl Desk {
         if self.format == Format::Json {
             return terminal::print_json(&issued);
         }
-        terminal::tell(&format!("This {field} is shown only this once:"));
+        terminal::tell(format!("This {field} is shown only this once:"));
         terminal::print_lines(issued[field].as_str().map(|it| inert_line(it).into_owned()))
     }
 
