@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Account, Budget, Usd};
+use crate::Usd;
 
 /// A run's token budget, by name.
 #[derive(
@@ -43,20 +43,6 @@ impl Default for Limits {
             max_wall_clock_seconds: 2 * 60 * 60,
             budget_tier: Tier::default(),
             max_cost_usd: None,
-        }
-    }
-}
-
-impl Limits {
-    pub fn budget(&self, account: Account) -> Budget {
-        let (input_tokens, output_tokens) = match self.budget_tier {
-            Tier::Standard => (2_000_000, 500_000),
-            Tier::Large => (8_000_000, 2_000_000),
-            Tier::Epic => (20_000_000, 5_000_000),
-        };
-        match account {
-            Account::Agent => Budget { input_tokens, output_tokens, cost: self.max_cost_usd },
-            Account::Review => Budget::REVIEW,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The platform's settings. A team's outrank its organization's, which outrank the platform's.
 
-use lockwork_core::{Code, Error, OrgId, Result, TeamId};
+use lockwork_core::{Code, Error, OrgId, Result, TeamId, Tier};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -11,8 +11,11 @@ use crate::{Caller, Directory, Editor};
 pub(crate) const STEPS: std::ops::RangeInclusive<u32> = 1..=500;
 pub(crate) const SECONDS: std::ops::RangeInclusive<u32> = 60..=14_400;
 const CONCURRENT: std::ops::RangeInclusive<u32> = 0..=10_000;
+const TOKENS: std::ops::RangeInclusive<u32> = 10_000..=1_000_000_000;
 const MAX_LISTED: usize = 1000;
-const ONLY_GLOBAL: [&str; 2] = ["workspace.agentRunMaxConcurrentGlobal", "github.repositoryHosts"];
+/// The starts of their keys.
+const ONLY_GLOBAL: [&str; 3] =
+    ["workspace.agentRunMaxConcurrentGlobal", "workspace.budget", "github.repositoryHosts"];
 
 /// The keys that are set at one scope.
 pub type Overrides = Map<String, Value>;
@@ -30,6 +33,20 @@ pub struct Settings {
     /// 0 stops a team's runs.
     #[serde(rename = "workspace.agentRunMaxConcurrentPerTeam")]
     pub max_concurrent_per_team: u32,
+    #[serde(rename = "workspace.agentRunMaxQueuedPerTeam")]
+    pub max_queued_per_team: u32,
+    #[serde(rename = "workspace.budgetStandardInputTokens")]
+    pub standard_input_tokens: u32,
+    #[serde(rename = "workspace.budgetStandardOutputTokens")]
+    pub standard_output_tokens: u32,
+    #[serde(rename = "workspace.budgetLargeInputTokens")]
+    pub large_input_tokens: u32,
+    #[serde(rename = "workspace.budgetLargeOutputTokens")]
+    pub large_output_tokens: u32,
+    #[serde(rename = "workspace.budgetEpicInputTokens")]
+    pub epic_input_tokens: u32,
+    #[serde(rename = "workspace.budgetEpicOutputTokens")]
+    pub epic_output_tokens: u32,
     #[serde(rename = "workspace.agentRunAllowWorkflowChanges")]
     pub allow_workflow_changes: bool,
     #[serde(rename = "workspace.maxNetworkMode")]
@@ -53,12 +70,30 @@ impl Default for Settings {
             max_wall_clock_seconds: 1800,
             max_concurrent_global: 4,
             max_concurrent_per_team: 2,
+            max_queued_per_team: 1000,
+            standard_input_tokens: 2_000_000,
+            standard_output_tokens: 500_000,
+            large_input_tokens: 8_000_000,
+            large_output_tokens: 2_000_000,
+            epic_input_tokens: 20_000_000,
+            epic_output_tokens: 5_000_000,
             allow_workflow_changes: false,
             max_network_mode: NetworkBound::Open,
             models: Vec::new(),
             runtimes: Vec::new(),
             images: Vec::new(),
             repository_hosts: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Input, then output.
+    pub(crate) fn tokens_of(&self, tier: Tier) -> [u32; 2] {
+        match tier {
+            Tier::Standard => [self.standard_input_tokens, self.standard_output_tokens],
+            Tier::Large => [self.large_input_tokens, self.large_output_tokens],
+            Tier::Epic => [self.epic_input_tokens, self.epic_output_tokens],
         }
     }
 }
@@ -156,7 +191,7 @@ fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
             format!("there are: {}", known.join(", ")),
         ));
     };
-    if scope != SettingsScope::Global && ONLY_GLOBAL.contains(&key) {
+    if scope != SettingsScope::Global && ONLY_GLOBAL.iter().any(|start| key.starts_with(start)) {
         return Err(names::invalid(key, "can be set only for the whole platform"));
     }
     let alone = serde_json::json!({key: if value.is_null() { default } else { value }});
@@ -167,6 +202,11 @@ fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
     within(key, it.max_wall_clock_seconds, SECONDS)?;
     within(key, it.max_concurrent_global, CONCURRENT)?;
     within(key, it.max_concurrent_per_team, CONCURRENT)?;
+    within(key, it.max_queued_per_team, CONCURRENT)?;
+    for tokens in [Tier::Standard, Tier::Large, Tier::Epic].map(|tier| it.tokens_of(tier)).concat()
+    {
+        within(key, tokens, TOKENS)?;
+    }
     let items = [it.models, it.runtimes, it.images, it.repository_hosts].concat();
     if items.len() > MAX_LISTED
         || items.iter().any(|item| item.is_empty() || item.contains(char::is_whitespace))

@@ -1,7 +1,8 @@
 //! The limits that a run works under, by whose it is.
 
 use lockwork_core::{
-    Actor, Asked, Code, Error, Limits, ModelName, MonthlyCap, Payer, Result, Tenancy, Usd,
+    Account, Actor, Asked, Budget, Code, Error, Limits, ModelName, MonthlyCap, Payer, Result,
+    Tenancy, Usd,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -134,6 +135,15 @@ impl Terms {
                 limits.max_wall_clock_seconds.min(self.settings.max_wall_clock_seconds);
         }
         limits
+    }
+
+    pub fn budget(&self, limits: &Limits, account: Account) -> Budget {
+        let [input_tokens, output_tokens] =
+            self.settings.tokens_of(limits.budget_tier).map(u64::from);
+        match account {
+            Account::Agent => Budget { input_tokens, output_tokens, cost: limits.max_cost_usd },
+            Account::Review => Budget::REVIEW,
+        }
     }
 
     pub fn check_model(&self, model: &ModelName) -> Result<()> {

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lockwork_core::{
-    Account, Ask, AuditEntry, Budget, Charge, Code, Error, Events, Finding, Fit, Grant, Limits,
-    ModelName, MonthlyCap, OrgId, Payer, ReservationId, Result, RunEvent, Spend, Tenancy,
+    Account, Ask, AuditEntry, Charge, Code, Error, Events, Finding, Fit, Grant, Limits, ModelName,
+    MonthlyCap, OrgId, Payer, ReservationId, Result, RunEvent, Spend, Tenancy,
 };
 use lockwork_gate::Verdicts;
 use lockwork_model::Ledger;
@@ -28,8 +28,8 @@ pub(crate) struct RunLedger {
     pub percent_used: Arc<AtomicU64>,
     /// What the last call had to have left, and so about what the next will.
     pub needed: Mutex<Spend>,
-    /// As of the last call.
-    pub caps: Mutex<Vec<MonthlyCap>>,
+    /// What the last call was held to.
+    pub purse: Mutex<Option<Purse>>,
     /// The monthly caps that the run has been told are near.
     pub told_of: Arc<Mutex<Vec<Payer>>>,
 }
@@ -42,9 +42,10 @@ impl Ledger for RunLedger {
             // Read for each call, so that a lowered cap or the kill switch stops a run at once.
             let terms = self.engine.directory().await?.terms(&self.tenancy);
             terms.check_enabled()?;
-            *self.caps.lock().unwrap_or_else(PoisonError::into_inner) = terms.caps.clone();
-            let (account, model, budget) = (self.account, self.model.clone(), self.budget());
+            let (account, model) = (self.account, self.model.clone());
+            let budget = terms.budget(&self.limits, account);
             let purse = Purse { account, model, budget, caps: terms.caps };
+            *self.purse() = Some(purse.clone());
             match self.engine.store.reserve(&self.owner, purse, ask).await? {
                 Fit::Fits(grant) => return Ok(grant),
                 Fit::Wait => tokio::time::sleep(RETRY_WAIT).await,
@@ -55,11 +56,10 @@ impl Ledger for RunLedger {
 
     async fn settle(&self, reservation: ReservationId, charge: Charge) -> Result<()> {
         let spent = self.engine.store.settle(&self.owner, reservation, charge).await?;
-        let percent = self.budget().percent_used(spent + *self.needed());
-        self.percent_used.store(percent, Ordering::Relaxed);
         let Charge { usage, estimated } = charge;
         self.events.emit(RunEvent::Usage { account: self.account, usage, estimated });
-        let caps = self.caps.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let Some(Purse { budget, caps, .. }) = self.purse().clone() else { return Ok(()) };
+        self.percent_used.store(budget.percent_used(spent + *self.needed()), Ordering::Relaxed);
         for cap in caps {
             self.tell_if_near(cap).await?;
         }
@@ -87,8 +87,8 @@ impl RunLedger {
         self.needed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn budget(&self) -> Budget {
-        self.limits.budget(self.account)
+    fn purse(&self) -> MutexGuard<'_, Option<Purse>> {
+        self.purse.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn exceeded(&self) -> Error {

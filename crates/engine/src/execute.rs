@@ -283,7 +283,7 @@ impl Execution<'_> {
             engine: self.engine.clone(),
             tenancy: self.run.spec.tenancy,
             model: name.clone(),
-            caps: Mutex::default(),
+            purse: Mutex::default(),
             told_of: self.near_caps.clone(),
             owner: self.owner.clone(),
             account,

@@ -56,6 +56,21 @@ impl Rules {
         due(queue, &Capacity { local: self.local, global, of_team })
     }
 
+    fn check_room_to_wait(&self, run: RunId, queue: &[Standing], due: &[RunId]) -> Result<()> {
+        let waits =
+            |it: &&Standing| it.lane == Lane::Server && !it.is_admitted && !due.contains(&it.run);
+        let Some(new) = queue.iter().filter(waits).find(|it| it.run == run) else { return Ok(()) };
+        let most = self.directory.settings_at(SettingsScope::Team(new.team)).max_queued_per_team;
+        if queue.iter().filter(waits).filter(|it| it.team == new.team).count() <= most as usize {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::AgentRunConcurrencyExceeded,
+            format!("the queue of the repository's team is full, at {most} runs"),
+            "try again later, or ask an ADMIN to raise workspace.agentRunMaxQueuedPerTeam",
+        ))
+    }
+
     /// Without a server, someone is watching, and would rather have the failure.
     fn bearable(&self, mut runs: Vec<RunId>, queue: &[Standing]) -> Vec<RunId> {
         if self.shortage.is_some() {
@@ -112,6 +127,7 @@ impl Engine {
                     "try again later, or launch with `queue: true`",
                 ));
             }
+            rules.check_room_to_wait(id, queue, &due)?;
             Ok(rules.bearable(due, queue))
         };
         self.store.create_run(new, decide).await

@@ -111,6 +111,11 @@ fn a_team_has_its_own_limit_and_takes_turns_with_the_others() {
             company.admin.launch(repository, json!({"prompt": prompt, "queue": true})).run_id()
         });
     assert!(queued.iter().all(|run| company.status(run) == "queued"));
+    company.set("", "agentRunMaxQueuedPerTeam", 2);
+    company
+        .admin
+        .launch(SHOP, json!({"queue": true}))
+        .is_refused(429, "AGENT_RUN_CONCURRENCY_EXCEEDED");
     company.cancel(&first);
 
     queued.iter().for_each(|run| drop(company.admin.wait(run)));
@@ -207,6 +212,20 @@ fn each_kind_of_monthly_cap_draws_a_notice_and_then_refuses_launches() {
     }
     assert_eq!(person.get("usage?month=2001-01").data().0, json!([]));
     person.get("usage?month=2001-13").is_refused(400, "INVALID_REQUEST");
+}
+
+#[test]
+fn a_tiers_tokens_are_the_platforms_to_set() {
+    let steps =
+        (0..2).fold(Script::new(), |it, _| it.step(costly(Step::bash("true"))).says("Done."));
+    let company = Company::new(steps);
+    company.set("", "budgetStandardOutputTokens", 10_000);
+    let ended = |tier| {
+        company.admin.wait(&company.admin.launch(SHOP, json!({"budgetTier": tier})).run_id())
+    };
+
+    assert_eq!(ended("LARGE")["status"], "succeeded");
+    assert_eq!(ended("STANDARD")["error"]["code"], "BUDGET_EXCEEDED");
 }
 
 #[test]
