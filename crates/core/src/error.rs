@@ -91,6 +91,7 @@ pub enum Code {
     TokenExpired,
     TokenInvalid,
     TooManySignIns,
+    TooManyStreams,
     Unauthorized,
     UserBudgetExceeded,
     UseAgentRunRerun,

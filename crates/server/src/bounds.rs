@@ -44,7 +44,7 @@ impl Streams {
         let theirs = open.entry(actor.id()).or_default();
         if theirs.strong_count() >= self.most {
             return Err(Error::new(
-                Code::ServerUnavailable,
+                Code::TooManyStreams,
                 format!("you have {} event streams open, which is the limit", self.most),
                 "close one, and try again",
             ));

@@ -146,7 +146,8 @@ fn status_of(code: Code) -> StatusCode {
         AgentRunConcurrencyExceeded
         | ServiceDailyLimitReached
         | ServiceInFlightLimitReached
-        | TooManySignIns => StatusCode::TOO_MANY_REQUESTS,
+        | TooManySignIns
+        | TooManyStreams => StatusCode::TOO_MANY_REQUESTS,
         DiskFull | ServerUnavailable | StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         // These end a run, or concern a working tree. No route answers with one.
         AgentRunBaseMismatch

@@ -127,6 +127,10 @@ fn a_death_just_after_the_push_is_recorded_with_its_branch() {
 
 /// Runs `script` in namespaces of its own, where `$0` is the binary.
 pub fn unshared(world: &World, script: &str) -> Ran {
+    unsharing(world, script).output().unwrap().into()
+}
+
+pub fn unsharing(world: &World, script: &str) -> Command {
     let as_root = rustix::process::geteuid().is_root();
     let mut unshare = Command::new("unshare");
     unshare.args(if as_root {
@@ -135,7 +139,8 @@ pub fn unshared(world: &World, script: &str) -> Ran {
         &["--mount", "--map-current-user", "--keep-caps"]
     });
     unshare.args(["sh", "-c", script, BINARY]).current_dir(world.origin().path());
-    unshare.env_clear().envs(world.environment()).output().unwrap().into()
+    unshare.env_clear().envs(world.environment());
+    unshare
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! Ceilings, admission, monthly caps, and bounds on what a run may use.
 
-use std::thread;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::{fs, io, thread};
 
 use lockwork_testkit::{Purpose, Release, Script, Step, Tokens, Wire};
 use serde_json::{Value, json};
 
 use super::company::{Company, SHOP, answering, column};
+use crate::endings::unsharing;
 use crate::world;
 
 fn hanging(runs: usize) -> Script {
@@ -122,6 +125,25 @@ fn a_team_has_its_own_limit_and_takes_turns_with_the_others() {
     let order =
         company.world.model().requests().into_iter().skip(1).map(|it| it.user_texts().remove(0));
     assert_eq!(Vec::from_iter(order), ["theirs 1", "ours 1", "theirs 2", "ours 2"]);
+}
+
+#[test]
+fn a_run_waits_for_free_disk_space() {
+    let world = world(answering(1));
+    let script = "H=$LOCKWORK_HOME; mkdir $H; mount -t tmpfs -o size=64M none $H
+                  head -c 58M /dev/zero > $H/junk; exec $0 serve --json --port 0";
+    let (log, logging) = io::pipe().unwrap();
+    let server = world.serve_as(unsharing(&world, script).stdout(Stdio::piped()).stderr(logging));
+    let admin = server.admin();
+
+    let run = admin.launch(&admin.register(&world, SHOP), json!({})).run_id();
+
+    let mut log = BufReader::new(log).lines().map(Result::unwrap);
+    let first = log.find(|line| line.contains("waiting for") || line.contains("run started"));
+    assert!(first.unwrap().contains("waiting for free disk space"));
+    let junk = world.path("home/junk");
+    fs::remove_file(format!("/proc/{}/root{}", server.pid(), junk.display())).unwrap();
+    assert_eq!(admin.wait(&run)["status"], "succeeded");
 }
 
 #[test]

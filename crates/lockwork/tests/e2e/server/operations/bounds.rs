@@ -83,7 +83,7 @@ fn a_caller_can_hold_a_thousand_streams_but_no_more_than_the_limit() {
     let mut streams = Vec::from_iter((0..1000).map(|_| stream_of(&server, &admin, &run)));
 
     assert!(streams.iter_mut().all(|stream| status_of(stream) == 200));
-    admin.get(&format!("workflow-runs/{run}/events")).is_refused(503, "SERVER_UNAVAILABLE");
+    admin.get(&format!("workflow-runs/{run}/events")).is_refused(429, "TOO_MANY_STREAMS");
     assert_eq!(status_of(&mut stream_of(&server, &other, &run)), 200);
     streams.pop();
     eventually(|| status_of(&mut stream_of(&server, &admin, &run)) == 200);
