@@ -1,30 +1,26 @@
 //! Brings kept changes into the user's working tree. Nothing else writes there.
+//!
+//! The changes may come from a server, so every rule on what is written is checked here.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::path::PathBuf;
 
-use lockwork_core::{
-    Code, Error, Finding, Operation, RepoPath, Result, Run, RunId, listed, path_flag,
-};
-use lockwork_directory::{Caller, Control};
-use lockwork_gate::{Policy, file_key};
+use lockwork_core::{Code, Error, Operation, RepoPath, Result, Run, RunId, listed, path_flag};
+use lockwork_gate::Policy;
 use lockwork_scan::path;
-use lockwork_store::Mark;
-use lockwork_workspace::{Application, Change, Diff, Lineage, Origin, WorkTree};
+use lockwork_workspace::{Application, Change, Diff, Kind, Lineage, Origin, WorkTree};
 
-use crate::Engine;
+use crate::kept_work::{Ancestor, Objection};
 use crate::launch::no_work_tree;
-use crate::relaunch::not_in_change;
+use crate::relaunch::{kept_nothing, not_in_change};
 use crate::repo_config::RepoConfig;
 use crate::start::own_tree;
+use crate::{Home, KeptWork};
 
 const MAX_LISTED: usize = 10;
-const VERDICTS_PER_READ: usize = 500;
 
 pub struct Apply {
-    /// Merged in this order.
-    pub runs: Vec<String>,
     pub exclude: Vec<String>,
     /// Paths with a [`Concern`] that the user has agreed to beforehand.
     pub admit: Vec<String>,
@@ -66,45 +62,40 @@ impl Plan {
             .map(|(path, operation)| (path.to_string(), operation))
             .collect()
     }
-}
 
-impl Engine {
-    pub async fn plan(&self, caller: &Caller, apply: Apply) -> Result<Plan> {
-        let mut runs = Vec::new();
-        for prefix in &apply.runs {
-            runs.push(self.find::<Control>(caller, prefix).await?.into_inner());
-        }
-        let first = runs.first().ok_or_else(|| Error::internal("no run to apply"))?;
-        let tree = target(&apply, first).await?;
+    /// `works` are merged in their order.
+    pub async fn new(works: Vec<KeptWork>, apply: &Apply, home: &Home) -> Result<Self> {
+        let first = works.first().ok_or_else(|| Error::internal("no run to apply"))?.run.clone();
+        let tree = target(apply, &first).await?;
         let policy = Policy {
             allow_binary: RepoConfig::read(tree.path())?.unwrap_or_default().allow_binary,
             ..Policy::default()
         };
-        let mut plan = Plan {
+        home.create()?;
+        let mut plan = Self {
             folder: tree.path().to_owned(),
-            runs: runs.iter().map(|run| run.id).collect(),
+            runs: works.iter().map(|work| work.run.id).collect(),
             concerns: Vec::new(),
-            _turn: self.home.lock_applying()?,
+            _turn: home.lock_applying()?,
             application: Application::new(tree.clone()).await?,
         };
         let mut unmatched = apply.exclude.clone();
-        for run in &runs {
+        for KeptWork { run, change, earlier, dirty, objections } in works {
             let mut trim = |change: Change, exclude: &[String]| {
                 unmatched.retain(|name| !change.paths().any(|path| path.is_within(name)));
                 change.without(&[exclude, &apply.exclude].concat())
             };
-            let diff = Diff::new(trim(self.kept(run).await?, &[]));
-            check_applicable(run, diff.change(), &tree).await?;
-            let lineage = self.lineage(run, diff.change(), trim).await?;
+            let diff = Diff::new(trim(change.ok_or_else(|| kept_nothing(&run))?.0, &[]));
+            check_applicable(&run, diff.change(), &tree).await?;
+            let lineage = lineage(&run, diff.change(), earlier, dirty.map(|it| it.0), trim);
             let altered = plan.application.add(&run.id.short(), &lineage)?;
 
             let undone = altered.iter().filter(|it| it.undoes_own_edit);
             let undone = undone
                 .map(|it| (it.path.clone(), "the agent undid your uncommitted edit".to_owned()));
             let altered: HashSet<&RepoPath> = altered.iter().map(|it| &it.path).collect();
-            for (path, reason) in
-                self.reasons_to_ask(run, &policy, &diff).await?.into_iter().chain(undone)
-            {
+            let reasons = reasons_to_ask(objections, &policy, &diff).into_iter();
+            for (path, reason) in reasons.chain(undone).chain(risky_restorations(&lineage)) {
                 let is_settled = apply.admit.iter().any(|name| path.is_within(name))
                     || plan.concerns.iter().any(|concern| concern.path == path);
                 if altered.contains(&path) && !is_settled {
@@ -114,77 +105,80 @@ impl Engine {
         }
         // A typo would leave in what was to be left out.
         match unmatched.first() {
-            Some(name) => Err(not_in_change(&format!("--exclude {name}"), first)),
+            Some(name) => Err(not_in_change(&format!("--exclude {name}"), &first)),
             None => Ok(plan),
         }
     }
 
-    /// Writes every file of the plan, or none.
-    pub async fn apply(&self, plan: Plan) -> Result<()> {
-        if !plan.concerns.is_empty() {
-            return Err(refused(&plan.concerns));
+    /// Writes every file, or none.
+    pub fn write(self) -> Result<()> {
+        if !self.concerns.is_empty() {
+            return Err(refused(&self.concerns));
         }
-        plan.application.write()?;
-        for run in plan.runs {
-            self.store.mark(run, Mark::Applied).await?;
-        }
-        Ok(())
+        self.application.write()
     }
+}
 
-    /// The gravest come first.
-    async fn reasons_to_ask(
-        &self,
-        run: &Run,
-        policy: &Policy,
-        diff: &Diff,
-    ) -> Result<Vec<(RepoPath, String)>> {
-        let files = &diff.change().files;
-        let mut reasons = Vec::new();
-        for edits in files.chunks(VERDICTS_PER_READ) {
-            let keys: Vec<String> = edits.iter().map(file_key).collect();
-            let standing: HashMap<String, Vec<Finding>> = self
-                .store
-                .verdicts(run.spec.tenancy.organization_id, &keys)
-                .await?
-                .into_iter()
-                .collect();
-            reasons.extend(edits.iter().zip(&keys).filter_map(|(edit, key)| {
-                let finding = standing.get(key)?.first()?;
-                Some((
-                    edit.path.clone(),
-                    format!("the security review found: {}", finding.description),
-                ))
-            }));
-        }
-        reasons.extend(
-            policy.objections(diff).into_iter().map(|(path, finding)| (path, finding.description)),
-        );
-        reasons.extend(files.iter().filter(|edit| edit.after.is_some()).filter_map(|edit| {
-            Some((edit.path.clone(), path::runs_unasked(&edit.path)?.description.to_owned()))
+/// The gravest come first.
+fn reasons_to_ask(
+    objections: Vec<Objection>,
+    policy: &Policy,
+    diff: &Diff,
+) -> Vec<(RepoPath, String)> {
+    let files = &diff.change().files;
+    let mut reasons =
+        Vec::from_iter(objections.into_iter().filter_map(|Objection { path, description }| {
+            let edit = files.iter().find(|edit| edit.path.to_string() == path)?;
+            Some((edit.path.clone(), format!("the security review found: {description}")))
         }));
-        Ok(reasons)
-    }
+    reasons.extend(
+        policy.objections(diff).into_iter().map(|(path, finding)| (path, finding.description)),
+    );
+    reasons.extend(files.iter().filter(|edit| edit.after.is_some()).filter_map(|edit| {
+        Some((edit.path.clone(), path::runs_unasked(&edit.path)?.description.to_owned()))
+    }));
+    reasons
+}
 
-    async fn lineage<'a>(
-        &self,
-        run: &Run,
-        change: &'a Change,
-        mut trim: impl FnMut(Change, &[String]) -> Change,
-    ) -> Result<Lineage<'a>> {
-        // What a publication left out was not undone, so it must not be undone in the user's tree.
-        let (mut earlier, mut first, mut exclude) =
-            (Vec::new(), run.id, run.spec.excluded().to_vec());
-        for ancestor in self.ancestors(run).await? {
-            if let Some(change) = self.change(ancestor.id).await? {
-                earlier.push((trim(change, &exclude), ancestor.applied_at.is_some()));
-            }
-            exclude.extend_from_slice(ancestor.spec.excluded());
-            first = ancestor.id;
-        }
-        let dirty =
-            self.store.dirty(first).await?.as_deref().map(Change::from_record).transpose()?;
-        Ok(Lineage { change, dirty: dirty.map(|dirty| trim(dirty, &exclude)), earlier })
+/// Where a run undid an earlier edit, the base's content is written, on the record's word alone.
+fn risky_restorations(lineage: &Lineage<'_>) -> Vec<(RepoPath, String)> {
+    let changes = lineage.earlier.iter().map(|(change, _)| change).chain(&lineage.dirty);
+    let undone = changes
+        .flat_map(|change| &change.files)
+        .filter(|edit| lineage.change.edit(&edit.path).is_none());
+    let risky = undone.filter_map(|edit| {
+        let link = (edit.before.as_ref()?.kind == Kind::Symlink).then_some("a link");
+        let rules = [path::sensitive, path::protected, path::runs_unasked];
+        let what =
+            link.or_else(|| Some(rules.iter().find_map(|rule| rule(&edit.path))?.description))?;
+        Some((edit.path.clone(), format!("it would be restored, and is {what}")))
+    });
+    risky.collect()
+}
+
+fn lineage<'a>(
+    run: &Run,
+    change: &'a Change,
+    ancestors: Vec<Ancestor>,
+    dirty: Option<Change>,
+    mut trim: impl FnMut(Change, &[String]) -> Change,
+) -> Lineage<'a> {
+    let mut as_applied = |change, exclude: &[String]| {
+        let mut change = trim(change, exclude);
+        change.files.retain(|edit| !is_unsafe(&edit.path));
+        change
+    };
+    // What a publication left out was not undone, so it must not be undone in the user's tree.
+    let (mut earlier, mut exclude) = (Vec::new(), run.spec.excluded().to_vec());
+    for Ancestor { change, applied, excluded } in ancestors {
+        earlier.extend(change.map(|change| (as_applied(change.0, &exclude), applied)));
+        exclude.extend(excluded);
     }
+    Lineage { change, dirty: dirty.map(|dirty| as_applied(dirty, &exclude)), earlier }
+}
+
+fn is_unsafe(path: &RepoPath) -> bool {
+    path::sensitive(path) == Some(path::GIT) || path::unclassifiable(path).is_some()
 }
 
 async fn target(apply: &Apply, first: &Run) -> Result<WorkTree> {
@@ -205,10 +199,7 @@ async fn check_applicable(run: &Run, change: &Change, tree: &WorkTree) -> Result
         return Err(unrelated(run, tree));
     }
     change.check_complete()?;
-    let is_unsafe = |path: &&RepoPath| {
-        path::sensitive(path) == Some(path::GIT) || path::unclassifiable(path).is_some()
-    };
-    let Some(path) = change.paths().find(is_unsafe) else { return Ok(()) };
+    let Some(path) = change.paths().find(|path| is_unsafe(path)) else { return Ok(()) };
     Err(Error::new(
         Code::ApplyRefused,
         format!("nothing was written, because git could mistake `{path}` for its own"),

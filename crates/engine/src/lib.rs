@@ -12,6 +12,7 @@ mod directory;
 mod execute;
 mod home;
 mod keep;
+mod kept_work;
 mod launch;
 mod live;
 mod log;
@@ -44,6 +45,7 @@ use lockwork_workspace::{Occupant, Pool};
 pub use crate::apply::{Apply, Concern, Plan};
 pub use crate::callbacks::Callback;
 pub use crate::home::Home;
+pub use crate::kept_work::KeptWork;
 pub use crate::launch::{
     Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS, Manner, Receipt, Source,
 };

@@ -101,9 +101,14 @@ impl Engine {
 
     /// The whole change of a run that has ended. `None` if it never had a workspace.
     pub async fn diff(&self, run: &Permitted<Read>) -> Result<Option<Diff>> {
+        let change = self.kept_if_any(run).await?;
+        blocking(|| Ok(change.map(Diff::new))).await
+    }
+
+    pub(crate) async fn kept_if_any(&self, run: &Run) -> Result<Option<Change>> {
         match self.kept(run).await {
             Err(error) if error.code == Code::NoKeptChange && run.expired_at.is_none() => Ok(None),
-            change => blocking(|| Ok(Some(Diff::new(change?)))).await,
+            change => change.map(Some),
         }
     }
 

@@ -183,16 +183,11 @@ impl Engine {
 
     /// The change of a run that has ended.
     pub(crate) async fn kept(&self, run: &Run) -> Result<Change> {
-        let id = run.id.short();
         require_ended(run)?;
         match self.change(run.id).await? {
             Some(change) => Ok(change),
             None if run.expired_at.is_some() => Err(expired(run)),
-            None => Err(Error::new(
-                Code::NoKeptChange,
-                format!("run {id} ended before it had a workspace, so it kept no change"),
-                format!("start it afresh: lockwork agent rerun {id}"),
-            )),
+            None => Err(kept_nothing(run)),
         }
     }
 }
@@ -239,13 +234,22 @@ pub(crate) fn not_in_change(argument: &str, run: &Run) -> Error {
     )
 }
 
-fn require_ended(run: &Run) -> Result<()> {
+pub(crate) fn require_ended(run: &Run) -> Result<()> {
     if run.status.is_final() {
         return Ok(());
     }
     let id = run.id.short();
     let hint = format!("wait for it to end: lockwork runs wait {id}");
     Err(Error::new(Code::RunConflict, format!("run {id} is still {}", run.status), hint))
+}
+
+pub(crate) fn kept_nothing(run: &Run) -> Error {
+    let id = run.id.short();
+    Error::new(
+        Code::NoKeptChange,
+        format!("run {id} ended before it had a workspace, so it kept no change"),
+        format!("start it afresh: lockwork agent rerun {id}"),
+    )
 }
 
 fn expired(run: &Run) -> Error {

@@ -58,7 +58,7 @@ pub enum Command {
     Init,
     /// Check this repository's .lockwork.yml
     Check,
-    /// Check that this machine can run agents
+    /// Check that this machine can run agents, or that the server and the token work
     Doctor(DoctorArgs),
     /// Show a run that passes the gate and one that is refused, with a scripted model
     Demo,
@@ -70,7 +70,11 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum AgentCommand {
     /// List the agents that can be launched
-    List,
+    List {
+        /// As they are on this registered repository, with its organization's own
+        #[arg(long, value_name = "NAME")]
+        repo: Option<String>,
+    },
     /// Have an agent work on a repository, in the background
     Run {
         /// A key from `agent list`, with an optional @version
@@ -112,10 +116,10 @@ pub enum AgentCommand {
 pub struct RunArgs {
     /// What to do; - reads it from standard input
     pub prompt: String,
-    /// The repository
-    #[arg(long, value_name = "PATH|URL", default_value = ".")]
+    /// The repository: a registered one's name, a folder or a git URL
+    #[arg(long, value_name = "NAME|PATH|URL", default_value = ".")]
     pub repo: String,
-    /// The branch to start from [default: the one checked out, or a URL's default branch]
+    /// The branch to start from [default: the one checked out, else the default branch]
     #[arg(long, value_name = "BRANCH")]
     pub base: Option<String>,
     /// Start from the working tree, with its uncommitted edits and new files

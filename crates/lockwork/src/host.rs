@@ -43,14 +43,15 @@ impl Host {
         Self { env, home: home.to_owned(), config: OnceLock::new() }
     }
 
+    pub fn home(&self) -> Home {
+        Home::new(self.home.clone(), self.variable(Home::SECRET_KEY_VARIABLE).map(Into::into))
+    }
+
     pub async fn engine(&self) -> Result<Engine> {
-        Engine::open(
-            Home::new(self.home.clone(), self.variable(Home::SECRET_KEY_VARIABLE).map(Into::into)),
-            |home| {
-                let namespaces = sandbox(HostView::new(&Env::new(), &[], home.path())?);
-                Ok(Backends::new(namespaces, &Self::with_home(home.path()).env, home.path()))
-            },
-        )
+        Engine::open(self.home(), |home| {
+            let namespaces = sandbox(HostView::new(&Env::new(), &[], home.path())?);
+            Ok(Backends::new(namespaces, &Self::with_home(home.path()).env, home.path()))
+        })
         .await
     }
 

@@ -3,6 +3,7 @@
 mod agent_file;
 mod api;
 mod args;
+mod backend;
 mod commands;
 mod config;
 mod host;

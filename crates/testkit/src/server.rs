@@ -43,7 +43,11 @@ impl World {
     }
 
     pub fn serve_command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
-        self.command(["serve", "--json", "--port", "0"].into_iter().chain(args))
+        let mut args = Vec::from_iter(["serve", "--json"].into_iter().chain(args));
+        if !args.contains(&"--port") {
+            args.extend(["--port", "0"]);
+        }
+        self.command(args)
     }
 
     /// `command` is from [`serve_command`](Self::serve_command).

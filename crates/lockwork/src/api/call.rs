@@ -17,8 +17,12 @@ pub struct Call {
 impl Call {
     /// `path` is beneath `/api/v1`. Each part stays one segment, whatever it holds.
     fn new(method: Method, path: &[&str]) -> Self {
-        let path = path.iter().map(|&part| part.trim().to_owned()).collect();
+        let path = ["api", "v1"].iter().chain(path).map(|&part| part.trim().to_owned()).collect();
         Self { method, path, query: Vec::new(), body: Value::Null }
+    }
+
+    pub fn health() -> Self {
+        Self { path: vec!["healthz".to_owned()], ..Self::get(&[]) }
     }
 
     pub fn get(path: &[&str]) -> Self {
@@ -79,7 +83,7 @@ impl Call {
         }
         let mut url = base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(&self.path);
+            segments.pop_if_empty().extend(&self.path);
         }
         if !self.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.query);

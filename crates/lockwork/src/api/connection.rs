@@ -63,6 +63,15 @@ impl Connection {
         Ok(Some(Self { client: builder.build().map_err(Error::internal)?, url, token }))
     }
 
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// What the answer has under `data`.
+    pub async fn ask<T: DeserializeOwned>(&self, call: &Call) -> Result<T> {
+        Ok(self.exchange(call).await?.data)
+    }
+
     pub(super) async fn exchange<T: DeserializeOwned>(&self, call: &Call) -> Result<Success<T>> {
         let bytes = self.read(self.send(call, HeaderMap::new()).await?).await?;
         serde_json::from_slice(&bytes).map_err(|_| self.foreign())
@@ -98,7 +107,7 @@ impl Connection {
         Ok(bytes)
     }
 
-    pub fn foreign(&self) -> Error {
+    fn foreign(&self) -> Error {
         let message = format!("{} gave an answer that this version cannot read", self.url);
         Error::new(Code::InvalidConfig, message, format!("{CHECK_THE_URL}, of the same version"))
     }

@@ -1,10 +1,14 @@
 use std::process::ExitCode;
 
-use lockwork_core::Result;
-use lockwork_engine::{Choices, Launch, Rerun, Source};
+use lockwork_core::{Result, inert_line};
+use lockwork_engine::{Choices, Rerun};
+use serde_json::Value;
 
-use super::{Place, QUEUED, Runner, admin};
+use super::admin;
+use super::launching::{self, Place};
+use crate::api::{Api, Call};
 use crate::args::{AgentCommand, RunArgs};
+use crate::backend::{self, Order, QUEUED, Task};
 use crate::host::{self, Host};
 use crate::input;
 use crate::terminal::{self, Format};
@@ -12,7 +16,7 @@ use crate::terminal::{self, Format};
 pub async fn run(command: AgentCommand, format: Format) -> Result<ExitCode> {
     let place = |wait| if wait { Place::Foreground } else { Place::Background };
     match command {
-        AgentCommand::List => list(format).await.map(|()| ExitCode::SUCCESS),
+        AgentCommand::List { repo } => list(repo, format).await.map(|()| ExitCode::SUCCESS),
         AgentCommand::Library(command) => {
             admin::library::run(command, format).await.map(|()| ExitCode::SUCCESS)
         }
@@ -27,9 +31,13 @@ pub async fn run(command: AgentCommand, format: Format) -> Result<ExitCode> {
                 choices: choices.into(),
                 manner: QUEUED,
             };
-            let runner = Runner::new(&Host::new()?).await?;
-            let launched = runner.engine.rerun(&runner.caller, rerun, &runner.means).await?;
-            runner.start(launched, place(wait), format).await
+            launching::start(
+                &*backend::open(&Host::new()?).await?,
+                Order::Rerun(rerun),
+                place(wait),
+                format,
+            )
+            .await
         }
     }
 }
@@ -42,17 +50,13 @@ pub(super) async fn launch(
 ) -> Result<ExitCode> {
     let host = Host::new()?;
     let (flags, defaults) = (Choices::from(args.choices), &host.config()?.run);
-    let launch = Launch {
+    let task = Task {
         agent,
         prompt: input::typed_or_piped(args.prompt, "the prompt")?,
-        source: Source::Typed {
-            repo: args.repo,
-            directory: host::directory()?,
-            dirty: args.dirty,
-            copy: args.copy,
-        },
-        base_branch: args.base,
-        manner: QUEUED,
+        repo: args.repo,
+        base: args.base,
+        dirty: args.dirty,
+        copy: args.copy,
         choices: Choices {
             deliver: flags.deliver.or(defaults.deliver),
             max_steps: flags.max_steps.or(defaults.max_steps),
@@ -62,17 +66,19 @@ pub(super) async fn launch(
             ..flags
         },
     };
-    let runner = Runner::new(&host).await?;
-    let launched = runner.engine.launch(&runner.caller, launch, &runner.means).await?;
-    runner.start(launched, place, format).await
+    launching::start(&*backend::open(&host).await?, Order::Launch(task), place, format).await
 }
 
-async fn list(format: Format) -> Result<()> {
-    let agents = Host::new()?.engine().await?.operator().await?.launchable_agents(None)?;
+async fn list(repo: Option<String>, format: Format) -> Result<()> {
+    let repo = repo.as_deref().map(host::without_credential).transpose()?;
+    let call = Call::get(&["agent-runs", "agents"]).query("repoId", repo);
+    let agents: Vec<Value> = Api::open(&Host::new()?).await?.ask(&call).await?;
     match format {
         Format::Json => terminal::print_json(&agents),
         Format::Text => terminal::print_lines(agents.iter().map(|agent| {
-            format!("{:20} {}", format!("{}@{}", agent.key, agent.version), agent.description)
+            let text = |field: &str| agent[field].as_str().unwrap_or_default();
+            let name = format!("{}@{}", text("key"), agent["version"]);
+            inert_line(&format!("{name:20} {}", text("description"))).into_owned()
         })),
     }
 }

@@ -1,21 +1,31 @@
 use std::io::{self, IsTerminal};
 
 use lockwork_core::{Error, Result, inert_line};
-use lockwork_directory::Caller;
-use lockwork_engine::{Apply, Engine, Plan};
+use lockwork_engine::{Apply, Plan};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::ApplyArgs;
-use crate::host;
+use crate::backend::Backend;
+use crate::host::{self, Host};
 use crate::terminal::style::{GOOD, WARN, paint};
 use crate::terminal::{self, Format, figures, tell};
 
-pub async fn run(engine: &Engine, caller: &Caller, args: ApplyArgs, format: Format) -> Result<()> {
+pub async fn run(
+    host: &Host,
+    backend: &dyn Backend,
+    args: ApplyArgs,
+    format: Format,
+) -> Result<()> {
     let ApplyArgs { runs, exclude, admit, repo } = args;
-    let mut plan = engine
-        .plan(caller, Apply { runs, exclude, admit, repo, directory: host::directory()? })
-        .await?;
+    let mut works = Vec::new();
+    for run in &runs {
+        works.push(backend.kept_work(run).await?);
+    }
+    // A server has no say in which folder is written.
+    let repo = repo.or_else(|| (!backend.is_local()).then(|| ".".to_owned()));
+    let apply = Apply { exclude, admit, repo, directory: host::directory()? };
+    let mut plan = Plan::new(works, &apply, &host.home()).await?;
     if !plan.concerns().is_empty() && io::stdin().is_terminal() && io::stderr().is_terminal() {
         ask(&mut plan);
     }
@@ -25,7 +35,16 @@ pub async fn run(engine: &Engine, caller: &Caller, args: ApplyArgs, format: Form
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
         drop(signal(kind).map_err(Error::internal)?);
     }
-    engine.apply(plan).await?;
+    plan.write()?;
+    for run in &runs {
+        if let Err(error) = backend.mark_applied(*run).await {
+            terminal::note(&format!(
+                "run {} is not recorded as applied: {}",
+                run.short(),
+                error.message
+            ));
+        }
+    }
 
     match format {
         Format::Json => {

@@ -7,11 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lockwork_core::{Code, Context, Deliver, GateOutcome, Result};
-use lockwork_engine::{Choices, Launch, Source};
+use lockwork_engine::Choices;
 use lockwork_workspace::Git;
 
 use self::script::{FILES, SCENES, Scripted};
-use super::{QUEUED, Runner};
+use crate::backend::{Backend, Local, Order, Task};
 use crate::host::Host;
 use crate::terminal::{self, Format, report};
 
@@ -21,7 +21,6 @@ pub async fn run(format: Format) -> Result<()> {
     let repository = folder.path().join("greeter");
     make_repository(&repository).await?;
     let host = Host::with_home(&folder.path().join("home"));
-    let engine = host.engine().await?;
 
     terminal::tell(
         "The model in this demo is a script, and so is its security review.\nThe \
@@ -33,23 +32,17 @@ pub async fn run(format: Format) -> Result<()> {
             "{}: lockwork run \"{}\" --deliver branch",
             scene.title, scene.prompt
         ));
-        let launch = Launch {
+        let task = Task {
             agent: "implementer".to_owned(),
             prompt: scene.prompt.to_owned(),
-            source: Source::Typed {
-                repo: ".".to_owned(),
-                directory: repository.clone(),
-                dirty: false,
-                copy: Vec::new(),
-            },
-            base_branch: None,
-            manner: QUEUED,
+            repo: repository.to_string_lossy().into_owned(),
+            base: None,
+            dirty: false,
+            copy: Vec::new(),
             choices: Choices { deliver: Some(Deliver::Branch), ..Choices::default() },
         };
-        let means = host.means(Arc::new(Scripted::new(scene)))?;
-        let caller = engine.operator().await?;
-        let launched = engine.launch(&caller, launch, &means).await?;
-        let run = Runner { engine: engine.clone(), caller, means }.watch(launched).await?;
+        let backend = Local::open(&host).await?.with_models(Arc::new(Scripted::new(scene)));
+        let run = backend.watch(Order::Launch(task)).await?;
         // Anything but the gate's refusal is a fault of this machine, which the user must see.
         let was_refused =
             run.result.as_ref().is_some_and(|result| result.gate == GateOutcome::Refused);

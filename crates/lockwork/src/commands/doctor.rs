@@ -5,6 +5,7 @@ mod disk;
 mod git;
 mod model;
 mod sandbox;
+mod server;
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
@@ -14,6 +15,7 @@ use lockwork_core::{Result, shell_quoted};
 use lockwork_sandbox::BackendName;
 
 use self::check::{Check, Report};
+use crate::api::Connection;
 use crate::config::Config;
 use crate::host::Host;
 use crate::terminal::{self, Format};
@@ -33,24 +35,35 @@ pub struct DoctorArgs {
 
 pub async fn run(args: DoctorArgs, format: Format) -> Result<ExitCode> {
     let host = Host::new()?;
-    let defaults = Config::default();
-    let config = host.config().unwrap_or(&defaults);
-    let models = async {
-        match host.config() {
-            Ok(config) => model::checks(&host, config, &args).await,
-            // The defaults would try a provider that the file may have meant to replace.
-            Err(_) => vec![Check::warning("model", "not checked", "mend the config file first")],
-        }
-    };
-    let (git, models, sandbox) =
-        tokio::join!(git::check(), models, sandbox::checks(&host, config, &args));
-    let disk = disk::checks(&host, config).await;
-    let report = Report::of([vec![git, config_file(&host)], models, disk, sandbox].concat());
+    let report = Report::of(match Connection::of(&host).transpose() {
+        Some(server) => [
+            vec![git::check().await, config_file(&host)],
+            server::checks(server, args.offline).await,
+        ]
+        .concat(),
+        None => machine_checks(&host, &args).await,
+    });
     match format {
         Format::Json => terminal::print_json(&report)?,
         Format::Text => terminal::print_lines(report.lines())?,
     }
     Ok(if report.ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn machine_checks(host: &Host, args: &DoctorArgs) -> Vec<Check> {
+    let defaults = Config::default();
+    let config = host.config().unwrap_or(&defaults);
+    let models = async {
+        match host.config() {
+            Ok(config) => model::checks(host, config, args).await,
+            // The defaults would try a provider that the file may have meant to replace.
+            Err(_) => vec![Check::warning("model", "not checked", "mend the config file first")],
+        }
+    };
+    let (git, models, sandbox) =
+        tokio::join!(git::check(), models, sandbox::checks(host, config, args));
+    let disk = disk::checks(host, config).await;
+    [vec![git, config_file(host)], models, disk, sandbox].concat()
 }
 
 fn config_file(host: &Host) -> Check {

@@ -2,112 +2,91 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use bstr::ByteSlice;
+use futures::TryStreamExt;
 use lockwork_core::{Code, Error, Paging, Result, Run};
-use lockwork_directory::{Caller, Permitted, Read, Trace};
-use lockwork_engine::{Engine, Publish, RunQuery};
-use lockwork_workspace::Binaries;
+use lockwork_engine::{KeptWork, Publish};
+use lockwork_workspace::{Binaries, Diff};
 use serde_json::json;
 
-use super::{Place, QUEUED, Runner, apply, foreground};
+use super::apply;
+use super::launching::{self, Place};
 use crate::args::{RunArg, RunsCommand};
+use crate::backend::{self, Backend, Order, QUEUED};
 use crate::host::{self, Host};
 use crate::terminal::{self, Format, Progress, next, report};
 
 pub async fn run(command: RunsCommand, format: Format) -> Result<ExitCode> {
     let host = Host::new()?;
-    let engine = host.engine().await?;
-    let caller = engine.operator().await?;
+    let backend = &*backend::open(&host).await?;
     match command {
         RunsCommand::List { work_request_id: request, limit, offset } => {
-            let runs = engine
-                .runs(
-                    &caller,
-                    RunQuery { request, ..RunQuery::default() },
-                    Paging { limit, offset: offset.into() },
-                )
-                .await?
-                .items;
+            let runs = backend.list(request, Paging { limit, offset: offset.into() }).await?;
             match format {
                 Format::Json => terminal::print_json(&runs)?,
                 Format::Text => terminal::print_runs(&runs)?,
             }
         }
         RunsCommand::Show(RunArg { run }) => {
-            let run = engine.find::<Read>(&caller, &run).await?.into_inner();
+            let run = backend.find(&run).await?;
             match format {
                 Format::Json => terminal::print_json(&run)?,
                 Format::Text => report::details(&run).map(|()| next::suggest(&run))?,
             }
         }
         RunsCommand::Tail(RunArg { run }) => {
-            tail(&engine, &engine.find(&caller, &run).await?, format).await?
+            tail(backend, &backend.find(&run).await?, format).await?
         }
-        RunsCommand::Wait { runs } => return wait(&engine, &caller, &runs, format).await,
+        RunsCommand::Wait { runs } => return wait(backend, &runs, format).await,
         RunsCommand::Cancel(RunArg { run }) => {
-            engine.cancel(&caller, engine.find(&caller, &run).await?).await?;
-            let run = engine.find(&caller, &run).await?;
-            Progress::quiet(&run).follow(engine.follow(&run, 0)).await?;
-            print_state(&engine.reload(&run).await?, format)?;
+            let run = backend.cancel(&run).await?;
+            match backend.follow(&run, Progress::quiet(&run)).await {
+                // The right to cancel is not the right to see it end.
+                Err(error) if error.code == Code::InsufficientScope => print_state(&run, format)?,
+                ended => print_state(&ended?, format)?,
+            }
         }
-        RunsCommand::Dismiss(RunArg { run }) => {
-            let run = engine.find(&caller, &run).await?;
-            print_state(&engine.dismiss(&run).await?, format)?;
-        }
+        RunsCommand::Dismiss(RunArg { run }) => print_state(&backend.dismiss(&run).await?, format)?,
         RunsCommand::Diff { run, side } => {
-            print_patch(&engine, &engine.find(&caller, &run).await?, side.as_deref(), format)
-                .await?;
+            print_patch(backend.kept_work(&run).await?, side.as_deref(), format)?
         }
-        RunsCommand::Apply(args) => apply::run(&engine, &caller, args, format).await?,
+        RunsCommand::Apply(args) => apply::run(&host, backend, args, format).await?,
         RunsCommand::Publish { run, exclude, admit, repo, .. } => {
-            let run = engine.find(&caller, &run).await?;
-            let runner = Runner { engine, caller, means: host.means(host.providers()?)? };
-            let launched = runner
-                .engine
-                .publish(
-                    &runner.caller,
-                    run,
-                    Publish { exclude, admit, repo: host::origin(repo)?, manner: QUEUED },
-                    &runner.means,
-                )
-                .await?;
-            return runner.start(launched, Place::Foreground, format).await;
+            let publish = Publish { exclude, admit, repo: host::origin(repo)?, manner: QUEUED };
+            return launching::start(
+                backend,
+                Order::Publish(run, publish),
+                Place::Foreground,
+                format,
+            )
+            .await;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn wait(
-    engine: &Engine,
-    caller: &Caller,
-    prefixes: &[String],
-    format: Format,
-) -> Result<ExitCode> {
+async fn wait(backend: &dyn Backend, prefixes: &[String], format: Format) -> Result<ExitCode> {
     let (mut awaited, mut runs) = (Vec::new(), Vec::new());
     for prefix in prefixes {
-        awaited.push(engine.find(caller, prefix).await?);
+        awaited.push(backend.find(prefix).await?);
     }
     for run in &awaited {
-        Progress::quiet(run).follow(engine.follow(run, 0)).await?;
-        runs.push(engine.reload(run).await?);
+        runs.push(backend.follow(run, Progress::quiet(run)).await?);
     }
     match (runs.as_slice(), format) {
-        ([run], _) => return foreground::conclude(run, format),
+        ([run], _) => return launching::conclude(run, format),
         (_, Format::Json) => terminal::print_json(&runs)?,
         (_, Format::Text) => terminal::print_runs(&runs)?,
     }
-    Ok(foreground::exit_status(&runs))
+    Ok(launching::exit_status(&runs))
 }
 
-async fn tail(engine: &Engine, run: &Permitted<Trace>, format: Format) -> Result<()> {
-    let mut follower = engine.follow(run, 0);
+async fn tail(backend: &dyn Backend, run: &Run, format: Format) -> Result<()> {
+    let log = backend.log(run.id).await?;
     if format == Format::Json {
-        while let Some(events) = follower.next().await? {
-            events.iter().try_for_each(terminal::print_json_line)?;
-        }
-        return Ok(());
+        return log.try_for_each(async |event| terminal::print_json_line(&event)).await;
     }
-    Progress::as_data(run).follow(follower).await?;
-    let run = engine.reload(run).await?;
+    Progress::as_data(run).follow(log).await?;
+    let run = backend.find(&run.id.to_string()).await?;
     report::ending(&run);
     next::suggest(&run);
     Ok(())
@@ -120,25 +99,20 @@ fn print_state(run: &Run, format: Format) -> Result<()> {
     }
 }
 
-async fn print_patch(
-    engine: &Engine,
-    run: &Permitted<Read>,
-    side: Option<&str>,
-    format: Format,
-) -> Result<()> {
-    let diff = engine.diff(run).await?;
+fn print_patch(work: KeptWork, side: Option<&str>, format: Format) -> Result<()> {
     let is_for_a_person = format == Format::Text && io::stdout().is_terminal();
+    let (id, change) = (work.run.id.short(), work.into_change());
     let mut patch = Vec::new();
     if let Some(name) = side {
-        let mut kept = diff.iter().flat_map(|diff| &diff.change().side_work);
+        let mut kept = change.into_iter().flat_map(|change| change.side_work);
         let work = kept.find(|work| work.name == name).ok_or_else(|| {
-            let hint = format!("`lockwork runs show {}` lists what it left aside", run.id.short());
+            let hint = format!("`lockwork runs show {id}` lists what it left aside");
             Error::new(Code::InvalidRequest, format!("the run kept no `{name}`"), hint)
         })?;
-        patch.clone_from(&work.patch);
-    } else if let Some(diff) = diff {
+        patch = work.patch.into();
+    } else if let Some(change) = change {
         let binaries = if is_for_a_person { Binaries::Named } else { Binaries::Encoded };
-        diff.write(&mut patch, binaries).map_err(Error::internal)?;
+        Diff::new(change).write(&mut patch, binaries).map_err(Error::internal)?;
     }
     match format {
         Format::Json => terminal::print_json(&json!({"diff": patch.to_str_lossy()})),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lockwork_core::{Code, GateOutcome, Run, RunResult, path_flag, shell_quoted};
+use lockwork_core::{Actor, Code, GateOutcome, Run, RunResult, RunSpec, path_flag, shell_quoted};
 
 use super::style::{BOLD, DIM, paint};
 use super::tell;
@@ -29,8 +29,13 @@ pub(super) fn need(run: &Run) -> &'static str {
 
 fn commands(run: &Run) -> Vec<(&'static str, String)> {
     let id = run.id.short();
+    // A service principal may not read a log.
+    let is_a_persons = matches!(run.spec.tenancy.launched_by, Actor::User(_));
     let Some(result) = &run.result else {
-        return vec![("follow it", format!("lockwork runs tail {id}"))];
+        return vec![match is_a_persons {
+            true => ("follow it", format!("lockwork runs tail {id}")),
+            false => ("wait for it", format!("lockwork runs wait {id}")),
+        }];
     };
     if run.expired_at.is_some() {
         return Vec::new();
@@ -41,6 +46,9 @@ fn commands(run: &Run) -> Vec<(&'static str, String)> {
             if run.spec.repo.starts_with('/')
                 && (run.spec.dirty || run.spec.continues.is_some()) =>
         {
+            vec![("apply it", format!("lockwork runs apply {id}"))]
+        }
+        Some(_) if run.spec.repo.starts_with('/') && !is_the_users_folder(&run.spec) => {
             vec![("apply it", format!("lockwork runs apply {id}"))]
         }
         Some(branch) => vec![take_branch(&run.spec.repo, branch)],
@@ -103,7 +111,16 @@ fn has_code(run: &Run, code: Code) -> bool {
     run.error.as_ref().is_some_and(|error| error.code == code)
 }
 
+/// A registered path is the server's, unless the user stands in it.
+fn is_the_users_folder(spec: &RunSpec) -> bool {
+    match spec.tenancy.repo_id {
+        Some(_) => std::env::current_dir().is_ok_and(|here| here.starts_with(&spec.repo)),
+        None => Path::new(&spec.repo).exists(),
+    }
+}
+
 fn take_branch(repo: &str, branch: &str) -> (&'static str, String) {
+    let branch = shell_quoted(branch);
     match std::env::current_dir() {
         _ if !repo.starts_with('/') => {
             ("fetch it", format!("git fetch {} {branch}", shell_quoted(repo)))

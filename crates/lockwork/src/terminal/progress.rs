@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use futures::{Stream, TryStreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
-use lockwork_core::{Finding, Result, Run, RunEvent, Usage, inert_line, shortened};
-use lockwork_engine::Follower;
+use lockwork_core::{Finding, LoggedEvent, Result, Run, RunEvent, Usage, inert_line, shortened};
 
 use super::style::{self, BAD, BOLD, DIM, GOOD, MARK, WARN, paint};
 use super::{figures, print_lines, tell};
@@ -84,10 +84,18 @@ impl Progress {
         self
     }
 
+    pub fn noting(self, notes: &[String]) -> Self {
+        self.write(notes.iter().map(|note| labelled("note", &inert_line(note))).collect());
+        self
+    }
+
     /// Returns when the run has ended.
-    pub async fn follow(mut self, mut follower: Follower) -> Result<()> {
-        while let Some(events) = follower.next().await? {
-            events.into_iter().for_each(|logged| self.show(logged.event));
+    pub async fn follow(
+        mut self,
+        mut log: impl Stream<Item = Result<LoggedEvent>> + Unpin,
+    ) -> Result<()> {
+        while let Some(logged) = log.try_next().await? {
+            self.show(logged.event);
         }
         Ok(())
     }
@@ -113,8 +121,8 @@ impl Progress {
         match event {
             RunEvent::WorkspaceReady { base_branch, base_sha } => {
                 self.doing = "preparing the workspace".to_owned();
-                let branch = one_line(base_branch.as_deref().unwrap_or("HEAD"));
-                line("base", &format!("{branch} at {base_sha:.10}"))
+                let branch = base_branch.as_deref().unwrap_or("HEAD");
+                line("base", &one_line(&format!("{branch} at {base_sha:.10}")))
             }
             RunEvent::SettingUp { command } => {
                 self.doing = one_line(&format!("set-up {command}"));
@@ -198,7 +206,9 @@ impl Progress {
                 self.doing = "finishing".to_owned();
                 check("security review", &findings)
             }
-            RunEvent::Pushed { branch, sha } => line("branch", &format!("{branch} at {sha:.10}")),
+            RunEvent::Pushed { branch, sha } => {
+                line("branch", &one_line(&format!("{branch} at {sha:.10}")))
+            }
             RunEvent::Ended { .. } => Vec::new(),
         }
     }

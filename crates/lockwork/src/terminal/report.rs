@@ -7,7 +7,7 @@ use lockwork_core::{
 
 use super::progress::{finding_lines, labelled, queued};
 use super::style::{self, DIM, WARN, paint};
-use super::{error_text, figures, next, print_diff, print_lines, tell};
+use super::{error_text, figures, print_diff, print_lines, tell};
 
 const MAX_FILES: usize = 100;
 
@@ -41,7 +41,7 @@ pub fn details(run: &Run) -> Result<()> {
         ("run", run.id.to_string()),
         ("request", run.work_request_id.to_string()),
         ("started", format!("{:.0}", run.created_at)),
-        ("repo", spec.repo.clone()),
+        ("repo", spec.repo_name.as_ref().unwrap_or(&spec.repo).clone()),
         ("agent", format!("{} on {}", spec.agent, spec.model)),
     ];
     let mut lines =
@@ -58,7 +58,10 @@ pub fn details(run: &Run) -> Result<()> {
         add(
             "base",
             Vec::from_iter(
-                result.base_sha.iter().map(|sha| base.clone().unwrap_or_default() + sha),
+                result
+                    .base_sha
+                    .iter()
+                    .map(|sha| base.clone().unwrap_or_default() + &inert_line(sha)),
             ),
         );
         for failure in result.setup.iter().flat_map(|setup| &setup.failures) {
@@ -73,7 +76,7 @@ pub fn details(run: &Run) -> Result<()> {
             "denied",
             result.denied_hosts.iter().map(|host| inert_line(host).into_owned()).collect(),
         );
-        add("branch", Vec::from_iter(result.branch.clone()));
+        add("branch", result.branch.iter().map(|name| inert_line(name).into_owned()).collect());
         if result.gate != GateOutcome::NotApplicable {
             add("gate", vec![result.gate.to_string()]);
         }
@@ -83,14 +86,13 @@ pub fn details(run: &Run) -> Result<()> {
     print_lines(lines.into_iter().chain(ending_lines(run)))
 }
 
-pub fn detached(run: &Run, runs_ahead: usize, notes: Vec<String>) {
+pub fn detached(runs_ahead: usize, notes: Vec<String>) {
     for note in notes {
         tell(labelled("note", &inert_line(&note)));
     }
     if runs_ahead > 0 {
         tell(queued(runs_ahead));
     }
-    next::suggest(run);
 }
 
 /// A few words on what came of a run.
@@ -119,7 +121,9 @@ fn ending_lines(run: &Run) -> Vec<String> {
             StoppedReason::MaxSteps => ("step", "--max-steps"),
             StoppedReason::WallClock => ("time", "--timeout"),
         };
-        paint(WARN, &format!("The agent was stopped at its {cap} cap; {flag} raises it."))
+        let bound =
+            if run.spec.tenancy.repo_id.is_some() { ", up to the platform's ceiling" } else { "" };
+        paint(WARN, &format!("The agent was stopped at its {cap} cap; {flag} raises it{bound}."))
     });
     [parts.join(" · ")].into_iter().chain(cap).chain(run.error.as_ref().map(error_text)).collect()
 }

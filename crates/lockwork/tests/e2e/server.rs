@@ -4,6 +4,7 @@ mod access;
 mod callbacks;
 mod cli;
 mod cli_admin;
+mod cli_runs;
 mod company;
 mod contract;
 mod launching;

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use futures::{Stream, TryStreamExt, stream};
 use lockwork_core::{Error, LoggedEvent, Run, RunStatus};
 use lockwork_directory::{Read, Trace};
-use lockwork_engine::{RunQuery, WorkRequest};
+use lockwork_engine::{KeptWork, RunQuery, WorkRequest};
 use lockwork_workspace::Binaries;
 use serde::Serialize;
 
@@ -20,6 +20,8 @@ pub fn routes() -> Routes {
         .routes(routes!(show_run))
         .routes(routes!(events))
         .routes(routes!(diff))
+        .routes(routes!(kept_work))
+        .routes(routes!(mark_applied))
         .routes(routes!(cancel))
         .routes(routes!(dismiss))
         .routes(routes!(list_requests))
@@ -147,6 +149,27 @@ async fn diff(
         diff.write(&mut patch, Binaries::Encoded).map_err(Error::internal)?;
     }
     data(Patch { diff: patch.to_str_lossy().into_owned() })
+}
+
+/// What `lockwork runs diff` and `runs apply` work from: the change, and those that it grew out of.
+#[utoipa::path(get, path = "/api/v1/workflow-runs/{id}/kept-work",
+    responses((status = 200, body = Data<KeptWork>), (status = 409, body = crate::reply::ErrorBody)))]
+async fn kept_work(
+    State(app): State<App>,
+    Signed(caller): Signed,
+    Path(id): Path<String>,
+) -> Reply<Data<KeptWork>> {
+    data(app.engine.kept_work(app.engine.find(&caller, &id).await?).await?)
+}
+
+/// Records that an ended run's change was written into a working tree.
+#[utoipa::path(post, path = "/api/v1/workflow-runs/{id}/applied", responses((status = 200, body = Data<Run>)))]
+async fn mark_applied(
+    State(app): State<App>,
+    Signed(caller): Signed,
+    Path(id): Path<String>,
+) -> Reply<Data<Run>> {
+    data(app.engine.mark_applied(&app.engine.find(&caller, &id).await?).await?)
 }
 
 /// Asks a run to stop. It keeps its change, and ends a moment later.

@@ -33,10 +33,17 @@ impl Shell<'_> {
         child.wait_with_output().unwrap().into()
     }
 
-    /// All that the commands print, without what differs from one time to the next.
+    /// All that the commands print, without what differs from one time to the next. `$run` stands
+    /// for the latest run.
     pub fn transcript(&self, lines: &[&str]) -> String {
         let said = |line: &&str| {
-            let Ran { code, stdout, stderr, .. } = self.types(line);
+            let latest = || self.types("runs list --json").succeeds().text("/0/id").to_owned();
+            let typed = if line.contains("$run") {
+                line.replace("$run", &latest())
+            } else {
+                (*line).to_owned()
+            };
+            let Ran { code, stdout, stderr, .. } = self.types(&typed);
             format!("$ {line}\n{stdout}{stderr}exit {code:?}\n")
         };
         let text = String::from_iter(lines.iter().map(said));

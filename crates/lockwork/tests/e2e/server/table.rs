@@ -75,6 +75,8 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("GET workflow-runs/{id}", "$run", "", VIEW_RUN),
     ("GET workflow-runs/{id}/events", "$run", "", VIEW_RUN),
     ("GET workflow-runs/{id}/diff", "$run", "", VIEW_RUN),
+    ("GET workflow-runs/{id}/kept-work", "$run", "", VIEW_RUN),
+    ("POST workflow-runs/{id}/applied", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/cancel", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/dismiss", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/publish", "$run", "", CONTROL_RUN),
