@@ -170,5 +170,6 @@ fn the_agents_that_can_be_launched_are_listed_without_their_prompts() {
     let agents = world(Script::new()).lockwork(["agent", "list", "--json"]).succeeds();
     let keys: Vec<&Value> = agents.as_array().unwrap().iter().map(|agent| &agent["key"]).collect();
     assert_eq!(keys, ["contentWriter", "implementer", "supportResponder"]);
-    assert!(agents[0].as_object().unwrap().keys().eq(["description", "key", "version"]));
+    let fields = ["description", "key", "name", "pinnableVersions", "scope", "version"];
+    assert!(agents[0].as_object().unwrap().keys().eq(fields));
 }
