@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use lockwork_core::{Code, Error, Paging, Result, Run, RunId};
 use lockwork_engine::{Choices, KeptWork, Receipt};
 use lockwork_server::PublishBody;
@@ -145,10 +146,12 @@ impl Backend for Remote {
     }
 
     async fn follow(&self, run: &Run, progress: Progress) -> Result<Run> {
-        match self.log(run.id).await {
-            Ok(log) => progress.follow(log).await?,
-            Err(error) if error.code == Code::ServiceTokenNotAllowed => {}
-            Err(error) => return Err(error),
+        let shown = self.log(run.id).and_then(|log| progress.follow(log));
+        match shown.await {
+            // Without its log, the run can still be asked after.
+            Err(error)
+                if matches!(error.code, Code::ServiceTokenNotAllowed | Code::TooManyStreams) => {}
+            outcome => outcome?,
         }
         loop {
             match self.reload(run.id).await? {

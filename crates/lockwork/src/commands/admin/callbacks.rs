@@ -33,7 +33,7 @@ const DELIVERY: &[Column] = &[
 
 #[derive(Args)]
 pub struct CallbacksArgs {
-    /// The team that owns them [default: the first one]
+    /// The team that owns them [default: the one that every home has]
     #[arg(long, global = true)]
     team: Option<String>,
     #[command(subcommand)]

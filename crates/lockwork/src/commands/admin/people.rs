@@ -69,7 +69,7 @@ pub enum TeamsCommand {
     /// Add a team
     Add {
         name: String,
-        /// Its organization [default: the first one]
+        /// Its organization [default: the one that every home has]
         #[arg(long)]
         org: Option<String>,
     },

@@ -34,7 +34,7 @@ pub enum ReposCommand {
         name: String,
         /// A git URL or a path; - reads it from standard input, which suits one with a credential
         url: String,
-        /// The team that owns it [default: the first one]
+        /// The team that owns it [default: the one that every home has]
         #[arg(long)]
         team: Option<String>,
         /// The image for its container sandboxes

@@ -59,7 +59,7 @@ enum TokenCommand {
 
 #[derive(Args)]
 pub struct PrincipalsArgs {
-    /// The team that owns them [default: the first one]
+    /// The team that owns them [default: the one that every home has]
     #[arg(long, global = true)]
     team: Option<String>,
     #[command(subcommand)]
