@@ -6,7 +6,8 @@ CREATE TABLE runs (
     request_id TEXT NOT NULL,
     status TEXT NOT NULL,
     epoch BIGINT NOT NULL,
-    created_at BIGINT NOT NULL,
+    -- Unique, so that it alone orders runs, and stands for a run in the indexes.
+    created_at BIGINT NOT NULL UNIQUE,
     ended_at BIGINT,
     cancel_asked_at BIGINT,
     applied_at BIGINT,
@@ -27,12 +28,15 @@ CREATE TABLE runs (
     title BYTEA NOT NULL,
     spec TEXT NOT NULL
 );
-CREATE INDEX runs_by_age ON runs (created_at, id);
-CREATE INDEX runs_by_request ON runs (request_id, created_at, id);
-CREATE INDEX runs_by_repository ON runs (repo_id, created_at, id, status, is_latest);
-CREATE INDEX runs_by_launcher ON runs (launcher, created_at, id);
-CREATE INDEX runs_by_status ON runs (status, created_at, id);
-CREATE INDEX runs_unfinished ON runs (created_at, id) WHERE ended_at IS NULL;
+-- A list is counted and paged in one of these, without a look at the table: see lookup/filter.rs.
+CREATE INDEX runs_by_age ON runs (created_at, status, is_latest, agent, repo_id);
+CREATE INDEX runs_by_status ON runs (status, created_at, is_latest, agent);
+CREATE INDEX runs_by_repository ON runs (repo_id, created_at, status, is_latest, agent);
+CREATE INDEX runs_by_team ON runs (team_id, created_at, status, is_latest, agent, repo_id);
+CREATE INDEX runs_by_launcher
+    ON runs (launcher, created_at, status, is_latest, agent, repo_id, team_id);
+CREATE INDEX runs_by_request ON runs (request_id, created_at);
+CREATE INDEX runs_unfinished ON runs (created_at) WHERE ended_at IS NULL;
 CREATE INDEX runs_unexpired ON runs (ended_at) WHERE expired_at IS NULL;
 
 CREATE TABLE launch_keys (
@@ -147,6 +151,9 @@ CREATE TABLE audit (
     entry TEXT NOT NULL
 );
 CREATE INDEX audit_by_age ON audit (at, id);
+CREATE INDEX audit_by_action ON audit (action, at, id);
+CREATE INDEX audit_by_actor ON audit (actor, at, id, action);
+CREATE INDEX audit_by_target ON audit (target, at, id);
 
 -- What a launch asked to be told, until its run ends.
 CREATE TABLE callbacks (

@@ -3,7 +3,7 @@
 use lockwork_core::{AuditEntry, Page, Paging, RequestId, Result};
 
 use crate::Store;
-use crate::db::{Connection, Durability, Lock, Query, Value};
+use crate::db::{Connection, Durability, Lock, Query, Search, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct AuditFilter {
@@ -22,11 +22,13 @@ impl Store {
     /// Newest first.
     pub async fn audit_log(&self, filter: AuditFilter, paging: Paging) -> Result<Page<AuditEntry>> {
         let read = move |db: &mut dyn Connection| {
+            let [actor, action, target] = [&filter.actor, &filter.action, &filter.target]
+                .map(|it| it.as_deref().map(str::as_bytes));
             let filtered = |select| {
                 (Query::new(select).then(" FROM audit WHERE 1 = 1"))
-                    .with_some(" AND actor = ", filter.actor.as_deref().map(str::as_bytes))
-                    .with_some(" AND action = ", filter.action.as_deref().map(str::as_bytes))
-                    .with_some(" AND target = ", filter.target.as_deref().map(str::as_bytes))
+                    .equal("target", target, Search::Index)
+                    .equal("actor", actor, Search::index_if(target.is_none()))
+                    .equal("action", action, Search::index_if(target.or(actor).is_none()))
             };
             let newest = filtered("SELECT entry").then(" ORDER BY at DESC, id DESC").paged(paging);
             Ok(Page {

@@ -1,63 +1,28 @@
 //! Finding and listing runs.
 
+mod filter;
+
 use std::fmt::Display;
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use lockwork_core::{
-    Code, Error, Page, Paging, Reach, RepoId, RequestId, Result, Run, RunId, RunStatus, TeamId,
-    UserId, inert_line, shortened,
+    Code, Error, Page, Paging, Reach, RequestId, Result, Run, RunId, inert_line, shortened,
 };
 
-use crate::db::{Connection, Query, Row, Value};
+pub use self::filter::RunFilter;
+use crate::db::{Connection, Query, Row, Search, Value};
 use crate::{Store, ledger};
 
-/// Which runs to list. The default reaches none.
-#[derive(Clone, Debug, Default)]
-pub struct RunFilter {
-    pub reach: Reach,
-    /// A request's id, or a unique prefix of it.
-    pub request: Option<String>,
-    pub status: Option<RunStatus>,
-    pub repository: Option<RepoId>,
-    pub team: Option<TeamId>,
-    pub user: Option<UserId>,
-    /// A key in lower case.
-    pub agent: Option<String>,
-    /// Only the newest run of each request.
-    pub only_latest: bool,
-}
-
-/// Between these two, a query selects the ids of the runs that [`read_run`] is to read. Choosing
-/// the ids first keeps the runs that an offset skips out of the joins.
+/// What [`read_run`] reads.
 const SELECT_RUNS: &str = "SELECT r.id, r.request_id, r.status, r.title, r.spec, r.created_at,
         r.ended_at, r.applied_at, r.expired_at, r.handled_at, o.error, o.summary,
         a.input_tokens, a.output_tokens, a.cache_read_tokens, a.cache_write_tokens, a.cost,
         b.input_tokens, b.output_tokens, b.cache_read_tokens, b.cache_write_tokens, b.cost
-    FROM (SELECT id";
-const JOIN_RUNS: &str = ") AS chosen
-    JOIN runs r ON r.id = chosen.id
+    FROM runs r
     LEFT JOIN results o ON o.run_id = r.id
     LEFT JOIN accounts a ON a.run_id = r.id AND a.account = 'agent'
-    LEFT JOIN accounts b ON b.run_id = r.id AND b.account = 'review'
-    ORDER BY r.created_at DESC, r.id DESC";
-
-impl RunFilter {
-    pub fn everything() -> Self {
-        Self { reach: Reach::Everything, ..Self::default() }
-    }
-
-    fn query(&self, select: &'static str, request: Option<RequestId>) -> Query<'_> {
-        let latest = if self.only_latest { " AND is_latest = 1" } else { "" };
-        (Query::new(select).then(" FROM runs WHERE 1 = 1").then(latest).within(&self.reach))
-            .with_some(" AND request_id = ", request)
-            .with_some(" AND status = ", self.status)
-            .with_some(" AND repo_id = ", self.repository)
-            .with_some(" AND team_id = ", self.team)
-            .with_some(" AND launcher = ", self.user)
-            .with_some(" AND agent = ", self.agent.as_deref().map(str::as_bytes))
-    }
-}
+    LEFT JOIN accounts b ON b.run_id = r.id AND b.account = 'review'";
 
 impl Store {
     pub async fn run(&self, id: RunId) -> Result<Run> {
@@ -91,13 +56,14 @@ impl Store {
                 Some(None) => return Ok(Page { items: Vec::new(), total: 0 }),
                 request => request.flatten(),
             };
-            let newest =
-                filter.query(SELECT_RUNS, request).then(" ORDER BY created_at DESC, id DESC");
-            let items = newest.paged(paging).then(JOIN_RUNS).all(db, read_run)?;
-            let total = match items.len() as u64 {
-                all if paging.offset == 0 && all < paging.limit => all,
-                _ => filter.query("SELECT COUNT(*)", request).count(db)?,
-            };
+            let total = filter.count(request).count(db)?;
+            if paging.offset >= total {
+                return Ok(Page { items: Vec::new(), total });
+            }
+            // Choosing the runs first keeps those that an offset skips out of the joins.
+            let runs = Query::new(SELECT_RUNS).then(" WHERE r.created_at IN (");
+            let runs = filter.page(runs, request, paging, total);
+            let items = runs.then(") ORDER BY r.created_at DESC").all(db, read_run)?;
             Ok(Page { items, total })
         };
         self.db.read(read).await
@@ -116,13 +82,13 @@ impl Store {
 
     /// The queued and running runs, oldest first.
     pub async fn unfinished(&self) -> Result<Vec<RunId>> {
-        let sql = "SELECT id FROM runs WHERE ended_at IS NULL ORDER BY created_at, id";
+        let sql = "SELECT id FROM runs WHERE ended_at IS NULL ORDER BY created_at";
         self.db.read(|db| db.all(sql, &[], |row| row.parsed())).await
     }
 }
 
 pub(crate) fn without_diff(db: &mut dyn Connection, id: RunId) -> Result<Run> {
-    let query = Query::new(SELECT_RUNS).with(" FROM runs WHERE id = ", id).then(JOIN_RUNS);
+    let query = Query::new(SELECT_RUNS).with(" WHERE r.id = ", id);
     query.all(db, read_run)?.pop().ok_or_else(|| not_found("run", &id.to_string()))
 }
 
@@ -160,7 +126,7 @@ fn resolve<Id: FromStr<Err: ToString> + Display>(
     let [low, high] =
         [format!("{prefix:0<32}"), format!("{prefix:f<32}")].map(|it| Value::Text(it.into()));
     let query = Query::new("SELECT DISTINCT ").then(column).then(" FROM runs WHERE ").then(column);
-    let query = query.with(" BETWEEN ", low).with(" AND ", high).within(reach);
+    let query = query.with(" BETWEEN ", low).with(" AND ", high).within(reach, Search::Sift);
     let mut ids: Vec<Id> = query.then(" ORDER BY 1 LIMIT 2").all(db, |row| row.parsed())?;
     if let [first, second] = &ids[..] {
         return Err(Error::new(

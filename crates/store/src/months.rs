@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use lockwork_core::{Payer, Reach, Result, RunId, Usage, Usd};
 
-use crate::db::{Connection, Query, Value};
+use crate::db::{Connection, Query, Search, Value};
 use crate::{Store, ledger};
 
 /// A provider may report any number, and a sum in SQL must not overflow.
@@ -47,8 +47,10 @@ impl Store {
             CAST(SUM(cache_read_tokens) AS BIGINT), CAST(SUM(cache_write_tokens) AS BIGINT),
             CAST(SUM(cost) AS BIGINT) FROM months WHERE month = ";
         let read = move |db: &mut dyn Connection| {
-            let query =
-                Query::new("SELECT ").then(column).with(sums, month.as_bytes()).within(&reach);
+            let query = Query::new("SELECT ")
+                .then(column)
+                .with(sums, month.as_bytes())
+                .within(&reach, Search::Sift);
             query.then(" GROUP BY 1 ORDER BY 6 DESC, 1").all(db, |row| {
                 let group = if by == Grouping::Model { row.string()? } else { row.parsed()? };
                 Ok((group, ledger::usage(row)?))

@@ -127,6 +127,7 @@ fn require_unused(db: &mut dyn Connection, key: &str) -> Result<()> {
 fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
     new.once.iter().try_for_each(|key| require_unused(db, key))?;
     let (tenancy, agent) = (new.spec.tenancy, new.spec.agent_key());
+    let created_at = unused_moment(db)?;
     db.execute("UPDATE runs SET is_latest = 0 WHERE request_id = ?1", &[new.request.into()])?;
     db.execute(
         "INSERT INTO runs (id, request_id, status, epoch, created_at, is_latest, lane,
@@ -136,7 +137,7 @@ fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
             new.id.into(),
             new.request.into(),
             RunStatus::Queued.into(),
-            Timestamp::now().into(),
+            created_at.into(),
             Value::Text(<&str>::from(new.lane).into()),
             tenancy.organization_id.into(),
             tenancy.team_id.into(),
@@ -156,6 +157,15 @@ fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
     new.audit.iter().try_for_each(|entry| audit::add(db, None, entry))
 }
 
+/// A clock may be coarse, or have been set back.
+fn unused_moment(db: &mut dyn Connection) -> Result<Timestamp> {
+    let (sql, mut moment) = ("SELECT id FROM runs WHERE created_at = ?1", Timestamp::now());
+    while db.first(sql, &[moment.into()], |_| Ok(()))?.is_some() {
+        moment += SignedDuration::from_micros(1);
+    }
+    Ok(moment)
+}
+
 fn launched_in_a_day(db: &mut dyn Connection, actor: Actor) -> Result<u64> {
     let Actor::ServicePrincipal(_) = actor else { return Ok(0) };
     let since = Timestamp::now() - SignedDuration::from_hours(24);
@@ -167,7 +177,7 @@ fn standings(db: &mut dyn Connection) -> Result<Vec<Standing>> {
     db.all(
         "SELECT r.id, r.lane, r.team_id, r.launcher, r.admitted_at, t.served_at
          FROM runs r LEFT JOIN turns t ON t.team_id = r.team_id
-         WHERE r.ended_at IS NULL ORDER BY r.created_at, r.id",
+         WHERE r.ended_at IS NULL ORDER BY r.created_at",
         &[],
         |row| {
             Ok(Standing {

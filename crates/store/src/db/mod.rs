@@ -12,7 +12,7 @@ mod value;
 use lockwork_core::{Result, RunId};
 
 pub(crate) use pool::Pool;
-pub(crate) use query::Query;
+pub(crate) use query::{Query, Search};
 pub(crate) use value::{Row, Value};
 
 /// What a write keeps to itself. SQLite has only one lock, which covers them all.

@@ -1,6 +1,6 @@
 use lockwork_core::{
-    Account, Charge, Code, Error, LoggedEvent, RequestId, Run, RunEvent, RunId, RunResult,
-    RunStatus, Usage,
+    Account, Actor, Charge, Code, Error, LoggedEvent, Page, Paging, Reach, RequestId, Run,
+    RunEvent, RunId, RunResult, RunSpec, RunStatus, Tenancy, Usage,
 };
 use lockwork_store::{Owner, Publish, RunFilter, Store};
 
@@ -14,6 +14,7 @@ pub const TESTS: &[crate::Test] = crate::tests![
     a_finish_that_fails_leaves_no_trace,
     ids_are_found_by_any_unique_prefix,
     lists_are_newest_first_and_without_diffs,
+    every_page_of_every_filter_holds_the_runs_that_it_should,
     only_queued_and_running_runs_are_unfinished,
 ];
 
@@ -158,7 +159,7 @@ async fn lists_are_newest_first_and_without_diffs(place: &Place) {
         let runs = store
             .list(
                 RunFilter { request: request.map(Into::into), ..RunFilter::everything() },
-                lockwork_core::Paging { limit, offset },
+                Paging { limit, offset },
             )
             .await
             .map(|page| page.items);
@@ -176,14 +177,58 @@ async fn lists_are_newest_first_and_without_diffs(place: &Place) {
     let result = RunResult { diff: "+a".into(), ..listed.clone() };
     store.finish(&owner, RunStatus::Succeeded, None, result).await.unwrap();
     assert_eq!(
-        store
-            .list(RunFilter::everything(), lockwork_core::Paging { limit: 1, offset: 0 })
-            .await
-            .unwrap()
-            .items[0]
+        store.list(RunFilter::everything(), Paging { limit: 1, offset: 0 }).await.unwrap().items[0]
             .result,
         Some(listed)
     );
+}
+
+async fn every_page_of_every_filter_holds_the_runs_that_it_should(place: &Place) {
+    let (store, mut newest_first) = (place.open().await, Vec::new());
+    for n in 0..30 {
+        let [repository, team, user] = [3, 4, 5].map(|kinds| (n % kinds).to_string());
+        let tenancy = Tenancy {
+            repo_id: Some(id(&repository)),
+            team_id: id(&team),
+            launched_by: Actor::User(id(&user)),
+            ..Tenancy::LOCAL
+        };
+        let (run, spec) = (RunId::random(), RunSpec { tenancy, ..spec("") });
+        crate::fixture::create(&store, run, RequestId::random(), "", &spec).await.unwrap();
+        if n % 7 > 0 {
+            let owner = store.claim(run).await.unwrap().unwrap();
+            store.finish(&owner, RunStatus::Failed, None, RunResult::default()).await.unwrap();
+        }
+        newest_first.insert(0, (n, run));
+    }
+    let check = async |filter: RunFilter, wanted: &dyn Fn(u32) -> bool| {
+        let all = Vec::from_iter(newest_first.iter().filter(|it| wanted(it.0)).map(|it| it.1));
+        for offset in 0..all.len() + 2 {
+            let paging = Paging { limit: 4, offset: offset as u64 };
+            let Page { items, total } = store.list(filter.clone(), paging).await.unwrap();
+            let expected = Vec::from_iter(all.iter().copied().skip(offset).take(4));
+            let found = Vec::from_iter(items.iter().map(|run| run.id));
+            assert_eq!((found, total), (expected, all.len() as u64), "{filter:?} at {offset}");
+        }
+    };
+    type Seen = fn(u32) -> bool;
+    let reaches: [(_, Seen); 4] = [
+        (Reach::Everything, |_| true),
+        (Reach::Repositories(vec![id("0"), id("1"), id("7")]), |n| n % 3 < 2),
+        (Reach::Repositories(Vec::new()), |_| false),
+        (Reach::LaunchedBy(Actor::User(id("1"))), |n| n % 5 == 1),
+    ];
+    for (reach, seen) in reaches {
+        let any = || RunFilter { reach: reach.clone(), ..RunFilter::default() };
+        let status = |status| RunFilter { status: Some(status), ..any() };
+        check(any(), &seen).await;
+        check(status(RunStatus::Queued), &|n| seen(n) && n % 7 == 0).await;
+        check(status(RunStatus::Failed), &|n| seen(n) && n % 7 > 0).await;
+        check(RunFilter { repository: Some(id("2")), ..any() }, &|n| seen(n) && n % 3 == 2).await;
+        check(RunFilter { team: Some(id("2")), ..any() }, &|n| seen(n) && n % 4 == 2).await;
+        let both = RunFilter { user: Some(id("2")), team: Some(id("2")), ..any() };
+        check(both, &|n| seen(n) && n % 20 == 2).await;
+    }
 }
 
 async fn only_queued_and_running_runs_are_unfinished(place: &Place) {
