@@ -68,6 +68,7 @@ pub struct Engine {
     known: Arc<directory::Known>,
     admission: Arc<queue::Admission>,
     live: Arc<live::Live>,
+    tidied: Arc<tidy::Tidied>,
 }
 
 /// Makes backends that show only the system. Any command may need one, to recover a dead run.
@@ -101,8 +102,8 @@ impl Engine {
     pub async fn open(home: Home, bare_sandboxes: BareSandboxes) -> Result<Self> {
         home.create()?;
         let store = Store::open(Database::Sqlite(home.database())).await?;
-        let (known, admission, live) = Default::default();
-        let engine = Self { home, store, bare_sandboxes, known, admission, live };
+        let (known, admission, live, tidied) = Default::default();
+        let engine = Self { home, store, bare_sandboxes, known, admission, live, tidied };
         engine.recover(&engine.store.unfinished().await?).await?;
         Ok(engine)
     }

@@ -1,18 +1,29 @@
 //! Cleaning up, which every run does once it has ended.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use lockwork_core::{Code, Context, Result};
+use tokio::sync::Mutex;
 
 use crate::{Engine, Means, blocking};
 
 /// No snapshot takes this long, so older scratch is that of a killed launch.
 const SCRATCH_AGE: Duration = Duration::from_secs(24 * 3600);
 
+/// When this process last began to tidy. It is locked while that lasts.
+pub(crate) type Tidied = Mutex<Option<Instant>>;
+
 impl Engine {
+    /// It looks at every checkout, so runs that end together share one round.
     pub(crate) async fn tidy(&self, means: &Means) -> Result<()> {
+        let asked = Instant::now();
+        let mut began = self.tidied.lock().await;
+        if *began > Some(asked) {
+            return Ok(());
+        }
+        *began = Some(Instant::now());
         let (pool, scratch) = (self.pool(), self.home.scratch());
         let (max_bytes, max_age) = (means.cache_bytes, means.keep_changes_for);
         let caches = blocking(move || {

@@ -1,6 +1,8 @@
 //! The `lockwork` command: arguments, terminal output and wiring. It knows no SQL and no policy.
 
 mod agent_file;
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod api;
 mod args;
 mod backend;

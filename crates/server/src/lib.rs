@@ -8,6 +8,7 @@ mod extract;
 mod guard;
 mod reply;
 mod routes;
+mod run_threads;
 mod runner;
 mod server;
 mod sign_in;

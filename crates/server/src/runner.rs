@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::run_threads::RunThreads;
 use crate::telemetry::{RunWatch, Telemetry};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,18 +23,25 @@ pub struct Runner {
     pub telemetry: Arc<Telemetry>,
     tasks: TaskTracker,
     cancel: CancellationToken,
+    threads: RunThreads,
 }
 
 impl Runner {
-    pub fn new(engine: Engine, means: Means, site: String, telemetry: Telemetry) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(
+        engine: Engine,
+        means: Means,
+        site: String,
+        telemetry: Telemetry,
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
             engine,
             means,
             site,
             telemetry: telemetry.into(),
             tasks: TaskTracker::new(),
             cancel: CancellationToken::new(),
-        })
+            threads: RunThreads::start()?,
+        }))
     }
 
     /// In a task of its own, so that a client that hangs up cannot leave half a launch.
@@ -52,8 +60,8 @@ impl Runner {
 
     fn execute(self: Arc<Self>, launched: Launched, cause: Context) -> Receipt {
         let (receipt, tasks) = (launched.receipt.clone(), self.tasks.clone());
-        let id = receipt.run_id;
-        tasks.spawn(async move {
+        let (id, threads) = (receipt.run_id, self.threads.handle.clone());
+        threads.spawn(tasks.track_future(async move {
             let Self { engine, means, telemetry, cancel, .. } = &*self;
             let watch = RunWatch::new(telemetry, cause);
             let started = |run: &Run| watch.started(run);
@@ -61,7 +69,7 @@ impl Runner {
                 Ok(run) => watch.left(run, engine).await,
                 Err(error) => tracing::error!(run = %id, code = %error.code, "{}", error.message),
             }
-        });
+        }));
         receipt
     }
 

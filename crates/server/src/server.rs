@@ -69,7 +69,7 @@ impl Server {
             .await?;
         let site = guard.public_url.as_ref().map(Url::to_string);
         let site = site.unwrap_or_else(|| format!("http://{}", guard.address));
-        let runner = Runner::new(engine, means, site, telemetry);
+        let runner = Runner::new(engine, means, site, telemetry)?;
         Ok(Self { listener, guard, bounds, runner, first_token })
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use lockwork_core::{Code, Context, Result, RunId};
 
-use crate::checkout::{Checkout, Claim, Occupant};
+use crate::checkout::{CLAIM, Checkout, Claim, Occupant};
 use crate::mirror::Mirror;
 use crate::origin::Base;
 use crate::start::Start;
@@ -81,6 +81,10 @@ impl Pool {
         loop {
             number += 1;
             let folder = repository.join(format!("{prefix}{number}"));
+            // Most that are in use are claimed, and that takes one look.
+            if folder.join(CLAIM).exists() {
+                continue;
+            }
             fs::create_dir_all(&folder)?;
             let lock = lock_file(&folder)?;
             match lock.try_lock() {

@@ -49,6 +49,8 @@ pub async fn run(args: ServeArgs, format: Format) -> Result<()> {
     // Each live run holds a dozen descriptors.
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+    #[cfg(target_env = "gnu")]
+    crate::allocator::keep_returning_free_memory();
     let listen = |kind| signal(kind).map_err(Error::internal);
     let (mut interrupt, mut terminate) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);

@@ -3,6 +3,7 @@
 //! Queries are blocking code, and a whole transaction crosses to a blocking thread at once. A
 //! crossing for each statement would cost more than SQLite does.
 
+mod lane;
 mod pool;
 mod postgres;
 mod query;

@@ -1,23 +1,27 @@
 //! Connections, opened when first needed, and the one way to write.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use lockwork_core::{Error, Result};
-use tokio::sync::Semaphore;
+use lockwork_core::Result;
 
+use super::lane::Lane;
 use super::postgres::Postgres;
 use super::sqlite::Sqlite;
 use super::{Connection, Durability, Lock};
 use crate::Database;
 
-const MAX_CONNECTIONS: usize = 8;
+const MAX_READERS: usize = 6;
+const MAX_POSTGRES_WRITERS: usize = 6;
+/// Each connection has caches of its own, which a quiet server should not hold on to.
+const SPARE_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Pool {
     connections: Arc<Connections>,
-    slots: Arc<Semaphore>,
-    /// Fewer than the slots, so that writers waiting for a lock never keep readers out.
-    writers: Arc<Semaphore>,
+    readers: Arc<Lane>,
+    /// Apart, so that writers waiting for a lock never keep readers out.
+    writers: Arc<Lane>,
 }
 
 impl Pool {
@@ -25,12 +29,12 @@ impl Pool {
         let writers = match database {
             // This process's writers queue here in order, instead of polling SQLite's lock.
             Database::Sqlite(_) => 1,
-            Database::Postgres(_) => MAX_CONNECTIONS - 2,
+            Database::Postgres(_) => MAX_POSTGRES_WRITERS,
         };
         Self {
             connections: Arc::new(Connections { database, idle: Mutex::default() }),
-            slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            writers: Arc::new(Semaphore::new(writers)),
+            readers: Lane::new(MAX_READERS),
+            writers: Lane::new(writers),
         }
     }
 
@@ -39,17 +43,8 @@ impl Pool {
         &self,
         work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let slot = self.slots.clone().acquire_owned().await.map_err(Error::internal)?;
         let connections = self.connections.clone();
-        tokio::task::spawn_blocking(move || {
-            let _slot = slot;
-            let mut connection = connections.take()?;
-            let outcome = work(&mut *connection);
-            connections.idle().push(connection);
-            outcome
-        })
-        .await
-        .map_err(Error::internal)?
+        self.readers.run(move || connections.lend(work)).await
     }
 
     /// Runs `work` in a transaction that holds `lock` from its start, so that what it reads stays
@@ -60,9 +55,7 @@ impl Pool {
         durability: Durability,
         work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.writers.clone().acquire_owned().await.map_err(Error::internal)?;
-        self.read(move |db| {
-            let _turn = turn;
+        let transact = move |db: &mut dyn Connection| {
             let outcome = db.begin(lock, durability).and_then(|()| {
                 let value = work(db)?;
                 db.commit().map(|()| value)
@@ -73,22 +66,32 @@ impl Pool {
                 let _ = db.rollback();
             }
             outcome
-        })
-        .await
+        };
+        let connections = self.connections.clone();
+        self.writers.run(move || connections.lend(transact)).await
     }
 }
 
 struct Connections {
     database: Database,
-    idle: Mutex<Vec<Box<dyn Connection>>>,
+    /// Each with the time since when.
+    idle: Mutex<Vec<(Box<dyn Connection>, Instant)>>,
 }
 
 impl Connections {
+    fn lend<T>(&self, work: impl FnOnce(&mut dyn Connection) -> Result<T>) -> Result<T> {
+        let mut connection = self.take()?;
+        let outcome = work(&mut *connection);
+        self.idle().push((connection, Instant::now()));
+        outcome
+    }
+
     fn take(&self) -> Result<Box<dyn Connection>> {
         let mut idle = self.idle();
-        idle.retain(|connection| connection.is_reusable());
+        idle.retain(|(connection, _)| connection.is_reusable());
         // The one used last has the warmest caches.
-        if let Some(connection) = idle.pop() {
+        if let Some((connection, _)) = idle.pop() {
+            idle.retain(|(_, since)| since.elapsed() < SPARE_LIFE);
             return Ok(connection);
         }
         drop(idle);
@@ -98,7 +101,7 @@ impl Connections {
         })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Connection>>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<(Box<dyn Connection>, Instant)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
