@@ -1,6 +1,7 @@
 //! `lockwork serve` in a world, and clients of it.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -52,18 +53,22 @@ impl World {
 
     /// `command` is from [`serve_command`](Self::serve_command).
     pub fn serve_as(&self, command: &mut Command) -> Server {
-        let mut child = command.spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let said: Value = serde_json::from_str(&line).unwrap_or_else(|_| {
-            panic!("{}", std::fs::read_to_string(self.path("server.log")).unwrap())
-        });
-        let text = |key: &str| said[key].as_str().map(str::to_owned);
-        Server { child, url: text("url").unwrap(), first_token: text("token") }
+        Server::start(command, &self.path("server.log"))
     }
 }
 
 impl Server {
+    /// `command` is `lockwork serve --json`. If it does not start, `log` is shown.
+    pub fn start(command: &mut Command, log: &Path) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let said: Value = serde_json::from_str(&line)
+            .unwrap_or_else(|_| panic!("{}", std::fs::read_to_string(log).unwrap()));
+        let text = |key: &str| said[key].as_str().map(str::to_owned);
+        Self { child, url: text("url").unwrap(), first_token: text("token") }
+    }
+
     /// The first administrator, on a server that was the first in its home.
     pub fn admin(&self) -> Client {
         self.client(Some(self.first_token.as_deref().expect("a first token")))

@@ -8,7 +8,7 @@ use lockwork_core::{Paging, RunId};
 use lockwork_store::{Database, NewRun, RunFilter, Store};
 use lockwork_testkit::{Script, ScriptedModel, Wire};
 
-use super::report::{Figure, Report, Row, Target};
+use super::report::{Figure, Report, Row};
 use super::sitting::Sitting;
 use crate::process::{Succeed, flush_disks};
 
@@ -48,7 +48,7 @@ pub fn list(sitting: &Sitting, runs: u32, report: &mut Report) -> Result<()> {
 }
 
 async fn multiply(sitting: &Sitting) -> Result<()> {
-    let store = Store::open(Database::Sqlite(sitting.home.join("store/lockwork.db"))).await?;
+    let store = Store::open(Database::Sqlite(sitting.database())).await?;
     let newest = store
         .list(RunFilter::everything(), Paging { limit: 1, offset: 0 })
         .await?
@@ -77,6 +77,5 @@ fn writing(runs: u32) -> ScriptedModel {
 }
 
 fn row(what: String, times: &[Duration], limit_millis: u64) -> Row {
-    let target = Some(Target::Under(Figure::Time(Duration::from_millis(limit_millis))));
-    Row { what, figure: Figure::mean(times), peer: None, target }
+    Row::under(what, Figure::mean(times), Figure::millis(limit_millis))
 }

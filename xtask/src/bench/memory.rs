@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::report::{Figure, Row, Target};
 
@@ -75,6 +75,19 @@ pub fn watch(command: &mut Command) -> Result<Peaks> {
 
     let (git, lockwork): (Vec<_>, Vec<_>) = processes.into_values().partition(|seen| seen.is_git);
     Ok(Peaks { lockwork: peak_together(&lockwork), allocated, git: peak_together(&git) })
+}
+
+/// A process and all its descendants.
+pub fn family(pid: u32) -> Vec<u32> {
+    std::iter::once(pid).chain(children(pid).into_iter().flat_map(family)).collect()
+}
+
+/// `kind` is `Rss`, `Anonymous`, or `Pss`, which splits each shared page between those that share it.
+pub fn held_now(pid: u32, kind: &str) -> Result<u64> {
+    let sums = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+    let size = sums.lines().find_map(|line| line.strip_prefix(kind)?.strip_prefix(':'));
+    let kibibytes = size.and_then(|size| size.trim().strip_suffix(" kB"));
+    Ok(kibibytes.with_context(|| format!("process {pid} has no {kind}"))?.parse::<u64>()? * 1024)
 }
 
 fn peak_together(processes: &[Seen]) -> u64 {

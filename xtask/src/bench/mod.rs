@@ -11,6 +11,7 @@ mod memory;
 mod npm;
 mod prefix;
 mod report;
+mod server;
 mod sitting;
 mod step;
 mod subject;
@@ -80,6 +81,12 @@ enum Measure {
     Checks,
     /// `run --detach`, and `runs list` among 10,000 runs
     Commands,
+    /// A server's launch to first model request, and its memory when idle and for each live run
+    Serve,
+    /// 200 runs at once on a server, and its API meanwhile
+    Crowd,
+    /// A server's lists and run pages among 100,000 runs
+    Lists,
 }
 
 impl Options {
@@ -110,7 +117,7 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<()> {
     use Measure::{CachedSetup, Checks, Cold, Commands, DockerStep, DockerWarm};
-    use Measure::{Memory, Npm, Prefix, Recipe, Step, Warm};
+    use Measure::{Crowd, Lists, Memory, Npm, Prefix, Recipe, Serve, Step, Warm};
 
     let work = options.work.clone().map_or_else(default_work_folder, Ok)?;
     fs::create_dir_all(&work).with_context(|| format!("could not make {}", work.display()))?;
@@ -146,6 +153,18 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if options.wants(Commands) {
             commands::list(&sitting, options.runs, &mut report)?;
+        }
+    }
+    if let Some(binary) = binary.as_ref().filter(|_| options.wants_any(&[Serve, Crowd, Lists])) {
+        let sitting = Sitting::new(binary, &Subject::generated(Size::Small, &work)?, &work)?;
+        if options.wants(Serve) {
+            server::quiet::measure(&sitting, options.runs, &mut report)?;
+        }
+        if options.wants(Crowd) {
+            server::crowd::measure(&sitting, &mut report)?;
+        }
+        if options.wants(Lists) {
+            server::lists::measure(&sitting, &mut report)?;
         }
     }
     if let Some(binary) = binary.as_ref().filter(|_| options.wants(CachedSetup)) {

@@ -8,6 +8,7 @@ pub enum Figure {
     Time(Duration),
     Bytes(u64),
     Share(f64),
+    Count(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -53,16 +54,32 @@ impl Figure {
         Self::Time(times.iter().sum::<Duration>() / times.len() as u32)
     }
 
+    /// The shortest of `times` that 99% of them do not pass.
+    pub fn p99(times: &[Duration]) -> Self {
+        let mut times = times.to_vec();
+        times.sort_unstable();
+        Self::Time(times[(times.len() * 99).div_ceil(100) - 1])
+    }
+
+    pub fn millis(millis: u64) -> Self {
+        Self::Time(Duration::from_millis(millis))
+    }
+
     fn amount(self) -> f64 {
         match self {
             Self::Time(time) => time.as_secs_f64(),
             Self::Bytes(bytes) => bytes as f64,
             Self::Share(share) => share,
+            Self::Count(count) => count as f64,
         }
     }
 }
 
 impl Row {
+    pub fn under(what: impl Into<String>, figure: Figure, limit: Figure) -> Self {
+        Self { what: what.into(), figure, peer: None, target: Some(Target::Under(limit)) }
+    }
+
     /// The figure as a multiple of its peer.
     fn multiple(&self) -> Option<f64> {
         self.peer.map(|(_, peer)| self.figure.amount() / peer.amount())
@@ -88,6 +105,7 @@ impl Display for Figure {
             Self::Time(_) => write!(f, "{:.2} ms", amount * 1e3),
             Self::Bytes(_) => write!(f, "{:.1} MB", amount / 1e6),
             Self::Share(_) => write!(f, "{:.1}%", amount * 100.0),
+            Self::Count(count) => write!(f, "{count}"),
         }
     }
 }
@@ -137,6 +155,15 @@ mod tests {
         let time = |millis| Figure::Time(Duration::from_millis(millis));
         let peer = peer_millis.map(|millis| ("peer", time(millis)));
         Row { what: "Run".into(), figure: time(millis), peer, target: Some(target) }.to_string()
+    }
+
+    #[test]
+    fn p99_leaves_out_only_the_slowest_hundredth() {
+        let p99 = |count| {
+            let times = Vec::from_iter((1..=count).rev().map(Duration::from_secs));
+            Figure::p99(&times).amount()
+        };
+        assert_eq!([1, 99, 100, 250].map(p99), [1.0, 99.0, 99.0, 248.0]);
     }
 
     #[test]

@@ -91,6 +91,10 @@ impl Sitting {
         Ok(())
     }
 
+    pub fn database(&self) -> PathBuf {
+        self.home.join("store/lockwork.db")
+    }
+
     pub fn is_cold(&self) -> Result<bool> {
         Ok(fs::read_dir(&self.home)?.next().is_none())
     }

@@ -1,8 +1,9 @@
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Fault, Purpose, Step};
+use super::{Fault, Purpose, Request, Step};
 
 /// What the model will answer: one list of steps for each [`Purpose`]. Every request takes the
 /// next step of its list, retries included. A request for which none is left is answered with an
@@ -12,8 +13,11 @@ pub struct Script {
     agent: VecDeque<Step>,
     reviews: VecDeque<Step>,
     compactions: VecDeque<Step>,
+    otherwise: Option<Responder>,
     pub(super) accepts_any_history: bool,
 }
+
+type Responder = Arc<dyn Fn(&Request) -> Step + Send + Sync>;
 
 impl Script {
     pub const STOCK_SUMMARY: &str = "Summary: the work so far went as planned.";
@@ -77,9 +81,16 @@ impl Script {
         Self { accepts_any_history: true, ..self }
     }
 
-    pub(super) fn next(&mut self, purpose: Purpose) -> Option<Step> {
-        match purpose {
-            Purpose::Agent => self.agent.pop_front(),
+    /// Answers the agent once its list is used up. Runs that interleave cannot share a list.
+    pub fn otherwise(self, answer: impl Fn(&Request) -> Step + Send + Sync + 'static) -> Self {
+        Self { otherwise: Some(Arc::new(answer)), ..self }
+    }
+
+    pub(super) fn next(&mut self, request: &Request) -> Option<Step> {
+        match request.purpose {
+            Purpose::Agent => {
+                self.agent.pop_front().or_else(|| Some(self.otherwise.as_ref()?(request)))
+            }
             Purpose::Review => self.reviews.pop_front(),
             Purpose::Compaction => {
                 self.compactions.pop_front().or_else(|| Some(Step::says(Self::STOCK_SUMMARY)))

@@ -181,7 +181,7 @@ impl State {
             history::check(request.wire, &request.body)?;
         }
         let purpose = request.purpose;
-        self.script.next(purpose).ok_or_else(|| format!("the script has no {purpose:?} step left"))
+        self.script.next(request).ok_or_else(|| format!("the script has no {purpose:?} step left"))
     }
 
     fn plausible_tokens(&self, request: &Request, step: &Step) -> Tokens {
