@@ -24,16 +24,31 @@ struct Shared {
     env: Env,
     proxies: Proxies,
     settings: OnceLock<Settings>,
+    without_registries: OnceLock<Upstream>,
     trust: OnceLock<Arc<Trust>>,
     connector: OnceLock<Result<TlsConnector, rustls::Error>>,
 }
 
 impl Upstream {
     pub fn from_env(env: &Env) -> Self {
+        Self::with(env, OnceLock::new())
+    }
+
+    /// The same proxies and authorities, for a run that may not use the host's registries.
+    pub fn without_registries(&self) -> Self {
+        let make = || {
+            let ca_files = self.settings().ca_files.clone();
+            Self::with(&self.0.env, Settings { ca_files, ..Settings::default() }.into())
+        };
+        self.0.without_registries.get_or_init(make).clone()
+    }
+
+    fn with(env: &Env, settings: OnceLock<Settings>) -> Self {
         Self(Arc::new(Shared {
             env: env.clone(),
+            without_registries: OnceLock::new(),
             proxies: Proxies::from_env(env),
-            settings: OnceLock::new(),
+            settings,
             trust: OnceLock::new(),
             connector: OnceLock::new(),
         }))

@@ -73,6 +73,7 @@ pub enum Code {
     RunCanceled,
     RunConflict,
     RunOwnerLost,
+    RunTimedOut,
     SandboxFailed,
     SandboxLimitExceeded,
     SandboxUnavailable,

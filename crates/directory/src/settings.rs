@@ -12,6 +12,9 @@ pub(crate) const STEPS: std::ops::RangeInclusive<u32> = 1..=500;
 pub(crate) const SECONDS: std::ops::RangeInclusive<u32> = 60..=14_400;
 const CONCURRENT: std::ops::RangeInclusive<u32> = 0..=10_000;
 const TOKENS: std::ops::RangeInclusive<u32> = 10_000..=1_000_000_000;
+/// Any other image on the machine may hold someone's code or secrets.
+const PUBLIC_IMAGES: [&str; 8] =
+    ["buildpack-deps", "debian", "golang", "node", "python", "ruby", "rust", "ubuntu"];
 const MAX_LISTED: usize = 1000;
 /// The starts of their keys.
 const ONLY_GLOBAL: [&str; 3] =
@@ -27,6 +30,9 @@ pub struct Settings {
     pub max_steps: u32,
     #[serde(rename = "workspace.agentRunMaxWallClockSeconds")]
     pub max_wall_clock_seconds: u32,
+    /// For all of a run but its agent's work.
+    #[serde(rename = "workspace.agentRunMaxOverheadSeconds")]
+    pub max_overhead_seconds: u32,
     /// 0 stops all runs.
     #[serde(rename = "workspace.agentRunMaxConcurrentGlobal")]
     pub max_concurrent_global: u32,
@@ -51,6 +57,15 @@ pub struct Settings {
     pub allow_workflow_changes: bool,
     #[serde(rename = "workspace.maxNetworkMode")]
     pub max_network_mode: NetworkBound,
+    /// Where that is `restricted`, the hosts that a repository or a launch may open.
+    #[serde(rename = "workspace.allowedHosts")]
+    pub hosts: Vec<String>,
+    /// Whether repositories that no ADMIN registered may use the server's package registries.
+    #[serde(rename = "workspace.shareRegistries")]
+    pub share_registries: bool,
+    /// The first is the default.
+    #[serde(rename = "workspace.allowedSandboxes")]
+    pub sandboxes: Vec<String>,
     /// Here and below, an empty list allows any, and a final `*` stands for any ending.
     #[serde(rename = "workspace.allowedModels")]
     pub models: Vec<String>,
@@ -68,6 +83,7 @@ impl Default for Settings {
         Self {
             max_steps: 50,
             max_wall_clock_seconds: 1800,
+            max_overhead_seconds: 3600,
             max_concurrent_global: 4,
             max_concurrent_per_team: 2,
             max_queued_per_team: 1000,
@@ -79,9 +95,12 @@ impl Default for Settings {
             epic_output_tokens: 5_000_000,
             allow_workflow_changes: false,
             max_network_mode: NetworkBound::Open,
+            hosts: Vec::new(),
+            share_registries: false,
+            sandboxes: Vec::new(),
             models: Vec::new(),
             runtimes: Vec::new(),
-            images: Vec::new(),
+            images: PUBLIC_IMAGES.map(|name| format!("{name}:*")).into(),
             repository_hosts: Vec::new(),
         }
     }
@@ -202,12 +221,14 @@ fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
     within(key, it.max_wall_clock_seconds, SECONDS)?;
     within(key, it.max_concurrent_global, CONCURRENT)?;
     within(key, it.max_concurrent_per_team, CONCURRENT)?;
+    within(key, it.max_overhead_seconds, 1..=86_400)?;
     within(key, it.max_queued_per_team, CONCURRENT)?;
     for tokens in [Tier::Standard, Tier::Large, Tier::Epic].map(|tier| it.tokens_of(tier)).concat()
     {
         within(key, tokens, TOKENS)?;
     }
-    let items = [it.models, it.runtimes, it.images, it.repository_hosts].concat();
+    let items =
+        [it.hosts, it.sandboxes, it.models, it.runtimes, it.images, it.repository_hosts].concat();
     if items.len() > MAX_LISTED
         || items.iter().any(|item| item.is_empty() || item.contains(char::is_whitespace))
     {

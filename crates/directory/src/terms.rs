@@ -1,5 +1,7 @@
 //! The limits that a run works under, by whose it is.
 
+use std::time::Duration;
+
 use lockwork_core::{
     Account, Actor, Asked, Budget, Code, Error, Limits, ModelName, MonthlyCap, Payer, Result,
     Tenancy, Usd,
@@ -8,14 +10,16 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::settings::{SECONDS, STEPS};
-use crate::{Caller, Directory, Settings, SettingsScope, names};
+use crate::{Caller, Directory, NetworkBound, Settings, SettingsScope, names};
 
 const NANOS_PER_CENT: u64 = 10_000_000;
 
 pub struct Terms {
     pub settings: Settings,
     pub caps: Vec<MonthlyCap>,
-    /// Without a server, the ceilings on steps and time do not bind.
+    /// The host's own, with their credentials.
+    pub may_use_registries: bool,
+    /// Without a server, the ceilings on steps and time and the list of images do not bind.
     has_ceilings: bool,
 }
 
@@ -44,8 +48,12 @@ impl Directory {
             Actor::ServicePrincipal(_) => None,
         };
         let payers = [Payer::Organization(tenancy.organization_id), Payer::Team(tenancy.team_id)];
+        let settings = self.settings_at(SettingsScope::Team(tenancy.team_id));
+        let is_vouched_for = |id| self.repository(id).is_some_and(|it| it.is_vouched_for);
         Terms {
-            settings: self.settings_at(SettingsScope::Team(tenancy.team_id)),
+            may_use_registries: settings.share_registries
+                || tenancy.repo_id.is_none_or(is_vouched_for),
+            settings,
             caps: payers.into_iter().chain(person).filter_map(|payer| self.cap_on(payer)).collect(),
             has_ceilings: tenancy.repo_id.is_some(),
         }
@@ -87,19 +95,23 @@ impl Settings {
     pub fn is_enabled(&self) -> bool {
         self.max_concurrent_global > 0 && self.max_concurrent_per_team > 0
     }
-}
 
-impl Terms {
     pub fn check_enabled(&self) -> Result<()> {
-        if self.settings.is_enabled() {
+        if self.is_enabled() {
             return Ok(());
         }
-        let (whose, key) = match self.settings.max_concurrent_global {
+        let (whose, key) = match self.max_concurrent_global {
             0 => ("on this platform", "Global"),
             _ => ("for this team", "PerTeam"),
         };
         let hint = format!("ask an ADMIN to raise workspace.agentRunMaxConcurrent{key} from 0");
         Err(Error::new(Code::AgentRunsDisabled, format!("runs are switched off {whose}"), hint))
+    }
+}
+
+impl Terms {
+    pub fn check_enabled(&self) -> Result<()> {
+        self.settings.check_enabled()
     }
 
     /// `limits` with the caps that were asked for, or else the ceilings.
@@ -155,7 +167,46 @@ impl Terms {
     }
 
     pub fn check_image(&self, image: &str) -> Result<()> {
-        check_listed("image", image.trim(), &self.settings.images)
+        let allowed = if self.has_ceilings { &self.settings.images[..] } else { &[] };
+        let (image, tagged) = (image.trim(), format!("{}:latest", image.trim()));
+        check_listed("image", image, allowed)
+            .or_else(|error| check_listed("image", &tagged, allowed).or(Err(error)))
+    }
+
+    /// The kind that a run gets. `None` leaves it to the machine.
+    pub fn sandbox<'a>(&'a self, asked: Option<&'a str>) -> Result<Option<&'a str>> {
+        let allowed = &self.settings.sandboxes;
+        asked.iter().try_for_each(|name| check_listed("sandbox", name, allowed))?;
+        Ok(asked.or(allowed.first().map(String::as_str)))
+    }
+
+    /// For a rule that no ADMIN gave. With `*.com`, a restricted network would be an open one.
+    pub fn check_host(&self, rule: &str) -> Result<()> {
+        let covers = |listed: &String| match listed.to_lowercase().strip_prefix('*') {
+            Some(ending) => ending.starts_with('.') && rule.ends_with(ending),
+            None => rule.eq_ignore_ascii_case(listed),
+        };
+        let is_bounded = self.settings.max_network_mode == NetworkBound::Restricted;
+        if !is_bounded || self.settings.hosts.iter().any(covers) {
+            return Ok(());
+        }
+        let message = format!("the host `{}` is not allowed here", names::quoted(rule));
+        Err(Error::new(
+            Code::NotAllowedHere,
+            message,
+            "ask an ADMIN to add it to workspace.allowedHosts",
+        ))
+    }
+
+    /// So that no fetch, set-up or verification can hold a slot for ever.
+    pub fn check_age(&self, limits: &Limits, age: Duration) -> Result<()> {
+        let most = u64::from(limits.max_wall_clock_seconds)
+            + u64::from(self.settings.max_overhead_seconds);
+        if !self.has_ceilings || age.as_secs() < most {
+            return Ok(());
+        }
+        let hint = "see in its log what took so long, or ask an ADMIN to raise workspace.agentRunMaxOverheadSeconds";
+        Err(Error::new(Code::RunTimedOut, format!("the whole run took over {most} s"), hint))
     }
 }
 

@@ -19,6 +19,8 @@ const PRESET_NAME: &str = "LOCKWORK_ADMIN_TOKEN";
 const PERSONAL_DAYS: u32 = 90;
 const MAX_PERSONAL_DAYS: u32 = 3650;
 const MAX_PERSONAL_TOKENS: usize = 100;
+/// Of one holder. Older ones are forgotten.
+const MAX_DEAD_TOKENS: usize = 20;
 const MAX_SERVICE_DAYS: u32 = 365;
 /// Enough to replace one without a gap.
 const MAX_SERVICE_TOKENS: usize = 2;
@@ -168,7 +170,14 @@ impl Caller {
         }
         let token =
             format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<RANDOM_BYTES>()?));
-        let record = editor.change(permit, "token.create", it.id, &it).tokens.put(hash(&token), it);
+        let is_dead = |(_, old): &(_, &Token)| old.holder == holder && !old.is_live(it.created_at);
+        let mut dead = Vec::from_iter(self.directory.tokens.iter().filter(is_dead));
+        // A preset one is remembered, so that it stays revoked.
+        dead.retain(|(_, old)| old.name != PRESET_NAME || holder != Actor::User(UserId::FIRST));
+        dead.sort_by_key(|(_, old)| std::cmp::Reverse(old.created_at));
+        let tokens = &mut editor.change(permit, "token.create", it.id, &it).tokens;
+        dead.into_iter().skip(MAX_DEAD_TOKENS).for_each(|(hash, _)| tokens.remove(hash.clone()));
+        let record = tokens.put(hash(&token), it);
         Ok(IssuedToken { record, token })
     }
 

@@ -7,14 +7,16 @@ mod script;
 mod set_up;
 mod turn;
 mod verify;
+mod watch;
 
 use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use lockwork_broker::HostRule;
 use lockwork_core::{
     Account, AuditEntry, Code, Error, Finding, ModelName, Payer, Publication, Result, Run,
-    RunEvent, RunResult, RunStatus, SetUpReport,
+    RunEvent, RunResult, RunStatus, SetUpReport, listed,
 };
 use lockwork_directory::{Caller, Cancel, Permitted, ResolvedAgent, Terms};
 use lockwork_model::Model;
@@ -28,7 +30,8 @@ use self::equipment::Equipment;
 use crate::accounts::RunLedger;
 use crate::live::CANCEL_POLL_INTERVAL;
 use crate::log::{Log, mask, masked};
-use crate::network::DeniedHosts;
+use crate::network::{DeniedHosts, Outlet};
+use crate::queue::Turn;
 use crate::repo_config::RepoConfig;
 use crate::warrant::Warrant;
 use crate::{Engine, Launched, Means, blocking, keep};
@@ -41,6 +44,7 @@ struct Execution<'a> {
     run: Run,
     origin: Origin,
     terms: Terms,
+    outlet: Outlet,
     agent: Option<ResolvedAgent>,
     near_caps: Arc<Mutex<Vec<Payer>>>,
     masker: Arc<Masker>,
@@ -48,6 +52,8 @@ struct Execution<'a> {
     denied_hosts: DeniedHosts,
     set_up_report: OnceLock<SetUpReport>,
     cancel: &'a CancellationToken,
+    /// Why, if it was the platform that canceled the run.
+    halted_by: OnceLock<Error>,
 }
 
 /// The repository, as a run finds it.
@@ -123,24 +129,30 @@ impl Engine {
         started: &(dyn Fn(&Run) + Sync),
     ) -> Result<()> {
         let id = launched.receipt.run_id;
-        let goes_on = match cancel.run_until_cancelled(self.wait_for_slot(id, means)).await {
-            Some(is_admitted) => is_admitted?,
+        let turn = match cancel.run_until_cancelled(self.wait_for_slot(id, means)).await {
+            Some(turn) => turn?,
             // A server that stops cancels all its runs, but means only those that have begun.
-            None => self.is_admitting() || !self.store.is_adoptable(id).await?,
+            None if !self.is_admitting() && self.store.is_adoptable(id).await? => Turn::Later,
+            None => Turn::Never(Error::canceled()),
         };
-        if !goes_on {
-            return Ok(());
-        }
+        let admitted = match turn {
+            Turn::Now => Ok(()),
+            Turn::Later => return Ok(()),
+            Turn::Never(error) => Err(error),
+        };
         let Some(owner) = self.store.claim(id).await? else { return Ok(()) };
         if self.store.is_cancel_asked(id).await? {
             cancel.cancel();
         }
         let mut run = self.store.run(id).await?;
-        if !cancel.is_cancelled() {
+        if admitted.is_ok() && !cancel.is_cancelled() {
             started(&run);
         }
-        let warrant = self.warrant(&run.spec, launched.login.clone(), means).await;
-        let Warrant { origin, terms, agent } = match warrant {
+        let warrant = async {
+            admitted?;
+            self.warrant(&run.spec, launched.login.clone(), means).await
+        };
+        let Warrant { origin, terms, outlet, agent } = match warrant.await {
             Ok(warrant) => warrant,
             Err(mut error) => {
                 let status =
@@ -163,6 +175,7 @@ impl Engine {
             run,
             origin,
             terms,
+            outlet,
             agent,
             near_caps: Arc::default(),
             masker,
@@ -170,9 +183,13 @@ impl Engine {
             denied_hosts: Arc::default(),
             set_up_report: OnceLock::new(),
             cancel,
+            halted_by: OnceLock::new(),
         };
         let mut result = RunResult::default();
-        let outcome = async { execution.carry_out(start?, &mut result).await }.await;
+        let outcome = tokio::select! {
+            outcome = async { execution.carry_out(start?, &mut result).await } => outcome,
+            never = execution.watch() => match never {},
+        };
         execution.finish(outcome, result).await
     }
 }
@@ -212,7 +229,13 @@ impl Execution<'_> {
         let (spec, mirrors) = (&self.run.spec, self.engine.home.mirrors());
         let commit =
             spec.base_commit.as_deref().map(str::parse).transpose().map_err(Error::internal)?;
-        let update = Mirror::update(&mirrors, &self.origin, spec.base_branch.as_deref(), commit);
+        let update = Mirror::update(
+            &mirrors,
+            spec.tenancy.repo_id,
+            &self.origin,
+            spec.base_branch.as_deref(),
+            commit,
+        );
         let (mirror, base) =
             self.cancel.run_until_cancelled(update).await.ok_or_else(Error::canceled)??;
         let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
@@ -224,6 +247,11 @@ impl Execution<'_> {
                 "this platform limits the network mode to {}",
                 config.network_mode
             ));
+        }
+        let is_barred = |host: &mut HostRule| self.terms.check_host(&host.to_string()).is_err();
+        let barred = Vec::from_iter(config.allowed_hosts.extract_if(.., is_barred));
+        if !barred.is_empty() {
+            self.notice(format!("this platform does not allow {}", listed(barred.iter(), 3)));
         }
         Ok(Ground { mirror, base, config, equipment: OnceCell::new() })
     }
@@ -253,6 +281,9 @@ impl Execution<'_> {
             }
             outcome => outcome.err(),
         };
+        if error.as_ref().is_some_and(|error| error.code == Code::RunCanceled) {
+            error = self.halted_by.into_inner().or(error);
+        }
         let status = match &error {
             None => RunStatus::Succeeded,
             Some(error) if error.code == Code::RunCanceled => RunStatus::Canceled,

@@ -83,7 +83,6 @@ pub struct Means {
     /// Hosts that set-up may read even at a private address.
     pub registries: Vec<HostRule>,
     pub sandbox_limits: lockwork_sandbox::Limits,
-    /// Without one, a run's own model reviews its change.
     pub reviewer: Option<ModelName>,
     pub max_running: usize,
     /// For mirrors, set-ups and checkouts together.
@@ -92,8 +91,13 @@ pub struct Means {
 }
 
 impl Means {
-    fn reviewer_for<'a>(&'a self, spec: &'a RunSpec) -> &'a ModelName {
-        self.reviewer.as_ref().unwrap_or(&spec.model)
+    /// On a server, a launcher must not choose who judges their change.
+    fn reviewer_for(&self, spec: &RunSpec) -> Result<ModelName> {
+        match (&self.reviewer, spec.tenancy.repo_id) {
+            (Some(reviewer), _) => Ok(reviewer.clone()),
+            (None, Some(_)) => self.models.default_model(),
+            (None, None) => Ok(spec.model.clone()),
+        }
     }
 }
 

@@ -3,17 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use lockwork_broker::{CA_BUNDLE, Denial, Egress, Entrance, HostRule, Mode, Rules, SetUp};
+use lockwork_broker::{
+    CA_BUNDLE, Denial, Egress, Entrance, HostRule, Mode, Rules, SetUp, Upstream,
+};
 use lockwork_core::{Error, Events, Result, RunEvent, RunSpec};
 use lockwork_guest::{FailureKind, Guest, GuestError, HOME, Listener};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Means;
 use crate::repo_config::{FILE_NAME, RepoConfig};
 
 /// Each once, in the order that they were first denied.
 pub(crate) type DeniedHosts = Arc<Mutex<Vec<String>>>;
+
+/// As much of the host's own way to the network as a run may use.
+pub(crate) struct Outlet {
+    pub upstream: Upstream,
+    pub registries: Vec<HostRule>,
+}
 
 pub(crate) enum Phase {
     /// On the base branch, before any agent: it may reach any public host.
@@ -33,7 +40,7 @@ impl Network {
         phase: Phase,
         spec: &RunSpec,
         config: &RepoConfig,
-        means: &Means,
+        outlet: &Outlet,
         events: Events,
         denied: DeniedHosts,
     ) -> Result<Self> {
@@ -41,13 +48,13 @@ impl Network {
             mode: config.network_mode,
             operator: parse(&spec.allow_hosts)?,
             repository: [config.allowed_hosts.clone(), parse(&spec.allow_public_hosts)?].concat(),
-            registries: means.registries.clone(),
+            registries: outlet.registries.clone(),
             set_up: match phase {
                 Phase::SetUp => SetUp::Running,
                 Phase::Agent { learned } => SetUp::Reached(parse(&learned)?),
             },
         };
-        let (description, upstream) = (describe(&rules), means.upstream.clone());
+        let (description, upstream) = (describe(&rules), outlet.upstream.clone());
         let is_opened = rules.mode == Mode::Open || !config.allowed_hosts.is_empty();
         let has_followed_set_up = rules.read_only().next().is_some();
         let notice = |text| events.emit(RunEvent::Notice { text });

@@ -4,7 +4,7 @@
 mod rank;
 mod room;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,12 +22,22 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const SLOWEST_FACTOR: usize = 20;
 const DEAD_OWNER_INTERVAL: Duration = Duration::from_millis(250);
 
+/// The end of a wait for a slot.
+#[derive(Clone)]
+pub(crate) enum Turn {
+    Now,
+    /// This server admits no more, and the next one will.
+    Later,
+    /// The run has no slot, and must only be ended.
+    Never(Error),
+}
+
 /// What the waiting runs of one process share.
 #[derive(Default)]
 pub(crate) struct Admission {
     /// Its holder looks at the queue for all. It holds what was last found lacking.
     looking: Mutex<Option<&'static str>>,
-    admitted: watch::Sender<HashSet<RunId>>,
+    turns: watch::Sender<HashMap<RunId, Turn>>,
     changed: Notify,
     closed: CancellationToken,
 }
@@ -56,19 +66,44 @@ impl Rules {
         due(queue, &Capacity { local: self.local, global, of_team })
     }
 
+    /// Of the runs that need wait no longer.
+    fn turns(&self, queue: &[Standing]) -> HashMap<RunId, Turn> {
+        let mut refusals = HashMap::new();
+        let turn = |it: &Standing| {
+            let refusal =
+                || self.directory.settings_at(SettingsScope::Team(it.team)).check_enabled().err();
+            let turn = match it.is_admitted {
+                true => Turn::Now,
+                false => Turn::Never(refusals.entry(it.team).or_insert_with(refusal).clone()?),
+            };
+            Some((it.run, turn))
+        };
+        queue.iter().filter_map(turn).collect()
+    }
+
     fn check_room_to_wait(&self, run: RunId, queue: &[Standing], due: &[RunId]) -> Result<()> {
         let waits =
             |it: &&Standing| it.lane == Lane::Server && !it.is_admitted && !due.contains(&it.run);
         let Some(new) = queue.iter().filter(waits).find(|it| it.run == run) else { return Ok(()) };
         let most = self.directory.settings_at(SettingsScope::Team(new.team)).max_queued_per_team;
-        if queue.iter().filter(waits).filter(|it| it.team == new.team).count() <= most as usize {
+        let (message, limit) = if queue
+            .iter()
+            .filter(waits)
+            .filter(|it| it.team == new.team)
+            .count()
+            > most as usize
+        {
+            (
+                format!("the queue of the repository's team is full, at {most} runs"),
+                "workspace.agentRunMaxQueuedPerTeam",
+            )
+        } else if queue.iter().filter(waits).count() > room::most_waiting() {
+            ("the server's queue is full".to_owned(), "its limit on open files")
+        } else {
             return Ok(());
-        }
-        Err(Error::new(
-            Code::AgentRunConcurrencyExceeded,
-            format!("the queue of the repository's team is full, at {most} runs"),
-            "try again later, or ask an ADMIN to raise workspace.agentRunMaxQueuedPerTeam",
-        ))
+        };
+        let hint = format!("try again later, or ask an ADMIN to raise {limit}");
+        Err(Error::new(Code::AgentRunConcurrencyExceeded, message, hint))
     }
 
     /// Without a server, someone is watching, and would rather have the failure.
@@ -133,18 +168,18 @@ impl Engine {
         self.store.create_run(new, decide).await
     }
 
-    /// Returns false if admission has been stopped instead.
-    pub(crate) async fn wait_for_slot(&self, run: RunId, means: &Means) -> Result<bool> {
+    pub(crate) async fn wait_for_slot(&self, run: RunId, means: &Means) -> Result<Turn> {
         if self.store.is_admitted(run).await? {
-            return Ok(true);
+            return Ok(Turn::Now);
         }
-        let Admission { looking, admitted, closed, .. } = &*self.admission;
-        let mut admitted = admitted.subscribe();
-        let told = async { drop(admitted.wait_for(|runs| runs.contains(&run)).await) };
+        let Admission { looking, turns, closed, .. } = &*self.admission;
+        let mut turns = turns.subscribe();
+        let told =
+            async { turns.wait_for(|it| it.contains_key(&run)).await.map(|it| it[&run].clone()) };
         let mut lacking = tokio::select! {
             biased;
-            () = closed.cancelled() => return Ok(false),
-            () = told => return Ok(true),
+            () = closed.cancelled() => return Ok(Turn::Later),
+            Ok(turn) = told => return Ok(turn),
             lacking = looking.lock() => lacking,
         };
         self.look_until(run, means, &mut lacking).await
@@ -155,7 +190,7 @@ impl Engine {
         run: RunId,
         means: &Means,
         lacking: &mut Option<&'static str>,
-    ) -> Result<bool> {
+    ) -> Result<Turn> {
         let mut next_sweep = Instant::now();
         loop {
             let (rules, mut queue) = (self.rules(means).await?, self.store.queue().await?);
@@ -164,13 +199,15 @@ impl Engine {
             }
             *lacking = rules.shortage;
             if !rules.due(&queue).is_empty() {
+                let rules = rules.clone();
                 queue = self.store.admit(move |queue| rules.due(queue)).await?;
             }
-            let admitted = queue.iter().filter(|it| it.is_admitted).map(|it| it.run);
-            self.admission.admitted.send_replace(admitted.collect());
-            let waiting_for = ahead(&queue, run);
-            if waiting_for == 0 {
-                return Ok(true);
+            let turns = rules.turns(&queue);
+            let (turn, waiting_for) = (turns.get(&run).cloned(), ahead(&queue, run));
+            self.admission.turns.send_replace(turns);
+            // One that is not in the queue has been ended by another, and its claim will fail.
+            if turn.is_some() || waiting_for == 0 {
+                return Ok(turn.unwrap_or(Turn::Now));
             }
             if Instant::now() >= next_sweep {
                 self.recover(&self.admitted_elsewhere(&queue)).await?;
@@ -178,7 +215,7 @@ impl Engine {
             }
             tokio::select! {
                 biased;
-                () = self.admission.closed.cancelled() => return Ok(false),
+                () = self.admission.closed.cancelled() => return Ok(Turn::Later),
                 () = self.admission.changed.notified() => {}
                 () = tokio::time::sleep(POLL_INTERVAL * waiting_for.min(SLOWEST_FACTOR) as u32) => {}
             }

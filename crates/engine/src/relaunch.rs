@@ -147,9 +147,14 @@ impl Engine {
     ) -> Result<()> {
         let taken_up = run.spec.parent().filter(|_| result.base_sha.is_some());
         let attempts = self.attempts(&run.work_request_id.to_string(), Reach::Everything).await?;
-        for earlier in
-            attempts.iter().filter(|other| other.needs_user && other.created_at < run.created_at)
-        {
+        let who = run.spec.tenancy.launched_by;
+        let launcher = self.directory().await?.acting_for(who);
+        let is_theirs_to_close = |it: &Run| {
+            it.spec.tenancy.launched_by == who
+                || launcher.as_ref().is_ok_and(|who| who.may::<Control>(it.clone()).is_ok())
+        };
+        let open = attempts.iter().filter(|it| it.needs_user && it.created_at < run.created_at);
+        for earlier in open.filter(|it| is_theirs_to_close(it)) {
             let kept_nothing =
                 earlier.result.as_ref().is_some_and(|it| it.files_changed.is_empty());
             if status == RunStatus::Succeeded || kept_nothing || Some(earlier.id) == taken_up {

@@ -5,11 +5,13 @@ use lockwork_directory::{Directory, ResolvedAgent, Terms};
 use lockwork_model::{how_to_price, require_price};
 use lockwork_workspace::{Login, Origin};
 
+use crate::network::Outlet;
 use crate::{Engine, Means};
 
 pub(crate) struct Warrant {
     pub origin: Origin,
     pub terms: Terms,
+    pub outlet: Outlet,
     /// A publication has none.
     pub agent: Option<ResolvedAgent>,
 }
@@ -26,6 +28,8 @@ impl Engine {
         let terms = directory.terms(&spec.tenancy);
         terms.check_enabled()?;
         spec.image.iter().try_for_each(|image| terms.check_image(image))?;
+        terms.sandbox(spec.sandbox.as_deref())?;
+        spec.allow_public_hosts.iter().try_for_each(|host| terms.check_host(host))?;
         let mut agent = None;
         if spec.publishes.is_none() {
             let pinned = directory.pinned_agent(
@@ -42,8 +46,10 @@ impl Engine {
             )?;
             agent = Some(pinned);
         }
-        let reviewer = (spec.deliver != Deliver::None).then(|| means.reviewer_for(spec));
-        for model in agent.iter().map(|_| &spec.model).chain(reviewer) {
+        let reviewer =
+            (spec.deliver != Deliver::None).then(|| means.reviewer_for(spec)).transpose()?;
+        reviewer.iter().try_for_each(|model| terms.check_model(model))?;
+        for model in agent.iter().map(|_| &spec.model).chain(&reviewer) {
             let is_priced = means.models.connect(model)?.info().price.is_some();
             if let Some(cap) = terms.caps.first().filter(|_| !is_priced) {
                 let message =
@@ -54,7 +60,15 @@ impl Engine {
         for cap in &terms.caps {
             check_cap(cap, self.store.spent_by(cap.payer).await?)?;
         }
-        Ok(Warrant { origin: self.origin_of(&directory, spec, login)?, terms, agent })
+        let outlet = match terms.may_use_registries {
+            true => {
+                Outlet { upstream: means.upstream.clone(), registries: means.registries.clone() }
+            }
+            false => {
+                Outlet { upstream: means.upstream.without_registries(), registries: Vec::new() }
+            }
+        };
+        Ok(Warrant { origin: self.origin_of(&directory, spec, login)?, terms, outlet, agent })
     }
 }
 

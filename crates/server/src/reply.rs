@@ -166,6 +166,7 @@ fn status_of(code: Code) -> StatusCode {
         | PushFailed
         | RunCanceled
         | RunOwnerLost
+        | RunTimedOut
         | SandboxFailed
         | SandboxLimitExceeded
         | SandboxUnavailable

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use lockwork_core::{Code, Error, shortened};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -38,7 +38,21 @@ const USER_VARIABLES: [&str; 9] = [
 ];
 
 /// One git command, with hooks and prompts off. Dropping its future kills it.
-pub struct Git(Command);
+pub struct Git {
+    command: Command,
+    leads_a_group: bool,
+}
+
+/// Kills a process group, unless its leader has been waited for.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            kill_process_group(leader, Signal::KILL).ok();
+        }
+    }
+}
 
 #[derive(Debug)]
 pub enum GitFailure {
@@ -62,7 +76,7 @@ impl Git {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        Self(command)
+        Self { command, leads_a_group: false }
     }
 
     /// Names a bare repository outright, which `safe.bareRepository = explicit` asks for.
@@ -71,28 +85,36 @@ impl Git {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.0.args(args);
+        self.command.args(args);
         self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.0.env(name, value);
+        self.command.env(name, value);
         self
     }
 
     /// With no git configuration and no `.netrc`. Variables for a proxy or a CA still hold.
     pub(crate) fn without_the_user(mut self) -> Self {
         for name in USER_VARIABLES {
-            self.0.env_remove(name);
+            self.command.env_remove(name);
         }
         self.env("HOME", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1")
+    }
+
+    /// Dropping it kills its children too. They then cannot use the terminal, as `ssh` must.
+    pub(crate) fn with_its_helpers(mut self) -> Self {
+        self.command.process_group(0);
+        Self { leads_a_group: true, ..self }
     }
 
     /// For a transfer, which could otherwise go on long after Lockwork was killed.
     #[allow(unsafe_code)]
     pub(crate) fn dying_with_us(mut self) -> Self {
         // SAFETY: the closure makes one async-signal-safe system call and allocates nothing.
-        unsafe { self.0.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
+        unsafe {
+            self.command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?))
+        };
         self
     }
 
@@ -101,7 +123,10 @@ impl Git {
     }
 
     pub async fn run_with(mut self, input: &[u8]) -> Result<Vec<u8>, GitFailure> {
-        let mut child = self.0.stdin(Stdio::piped()).spawn().map_err(GitFailure::NotStarted)?;
+        let mut child =
+            self.command.stdin(Stdio::piped()).spawn().map_err(GitFailure::NotStarted)?;
+        let leader = child.id().filter(|_| self.leads_a_group);
+        let mut group = Group(leader.and_then(|id| Pid::from_raw(id as i32)));
         let stdin = child.stdin.take();
         let feed = async move {
             if let Some(mut stdin) = stdin {
@@ -110,6 +135,7 @@ impl Git {
             }
         };
         let ((), output) = tokio::join!(feed, child.wait_with_output());
+        group.0 = None;
         let output = output.map_err(GitFailure::NotStarted)?;
         if output.status.success() {
             return Ok(output.stdout);

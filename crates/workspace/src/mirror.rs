@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use gix::ObjectId;
 use gix::hash::Kind as HashKind;
-use lockwork_core::{Code, Context, Result};
+use lockwork_core::{Code, Context, RepoId, Result};
 use tempfile::TempDir;
 
 use crate::cache;
@@ -32,9 +32,11 @@ pub struct Mirror {
 
 impl Mirror {
     /// Brings `commit`, else `branch`, else the origin's `HEAD` into the origin's mirror beneath
-    /// `mirrors`. Nothing is fetched when the mirror has that commit already.
+    /// `mirrors`. Nothing is fetched when the mirror has that commit already, so each registered
+    /// repository has its own: knowing a URL must not be enough to read what another fetched.
     pub async fn update(
         mirrors: &Path,
+        registered: Option<RepoId>,
         origin: &Origin,
         branch: Option<&str>,
         commit: Option<ObjectId>,
@@ -45,7 +47,9 @@ impl Mirror {
         };
         let hash = tip.base.commit.kind();
         let identity = tip.git_dir.as_deref().map_or(origin.address(), Path::as_os_str);
-        let name = blob_id(hash, identity.as_bytes()).context(Code::Internal, "name a mirror")?;
+        let owner = registered.map(String::from).unwrap_or_default();
+        let name = blob_id(hash, &[owner.as_bytes(), identity.as_bytes()].concat())
+            .context(Code::Internal, "name a mirror")?;
         let mirror = Self::open(mirrors, name.to_hex_with_len(20).to_string(), hash);
         let mirror = mirror.context(Code::WorkspaceFailed, "open the mirror")?;
         let base = mirror.catch_up(origin, tip).await?;

@@ -17,6 +17,8 @@ use crate::work_tree::WorkTree;
 
 /// For a question whose answer only refines an outcome.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Two silent minutes end a transfer over HTTP.
+const STALLED: [&str; 2] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120"];
 const CHECK_THE_URL: &str =
     "check the URL, and that `git ls-remote` can read it without asking for a password";
 const NAME_A_REPOSITORY: &str =
@@ -230,8 +232,10 @@ impl Origin {
         let git = Git::at(repository).dying_with_us();
         let Self::Remote { url, login, acts_as_user } = self else { return git };
         let git = if *acts_as_user { git } else { git.without_the_user() };
+        let Some(site) = web_site(url) else { return git };
+        let git = git.with_its_helpers().args(STALLED.into_iter().flat_map(|it| ["-c", it]));
         let Some(login) = login else { return git };
-        let helper = format!("credential.{url}.helper");
+        let helper = format!("credential.{site}.helper");
         let git = login.variables().fold(git, |git, (name, value)| git.env(name, value));
         // This clears the user's own helpers, which would answer first and store the password.
         let git =
@@ -294,6 +298,14 @@ pub fn check_branch_name(branch: &str) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// `https://host:port`, if it is safe in a key of git's configuration, which ends at any `=`.
+fn web_site(url: &str) -> Option<&str> {
+    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
+    let host = rest.split('/').next()?;
+    let is_plain = host.chars().all(|it| it.is_alphanumeric() || "-._:[]".contains(it));
+    is_plain.then(|| &url[..url.len() - rest.len() + host.len()])
 }
 
 /// A path that git printed when run in `folder`.

@@ -33,7 +33,8 @@ impl Bench {
     async fn acquire(&self) -> (Mirror, Checkout) {
         let origin = Origin::Local(self.origin.path().to_owned());
         let mirrors = self.folder.path().join("mirrors");
-        let (mirror, base) = Mirror::update(&mirrors, &origin, Some("main"), None).await.unwrap();
+        let (mirror, base) =
+            Mirror::update(&mirrors, None, &origin, Some("main"), None).await.unwrap();
         let objects_path = mirror.object_folder().to_str().unwrap().to_owned().leak();
         let pool = Pool::new(
             self.folder.path().join("pool"),

@@ -83,12 +83,13 @@ impl Execution<'_> {
 
     pub(super) fn network(&self, phase: Phase, config: &RepoConfig) -> Result<Network> {
         let (events, denied) = (self.log.events.clone(), self.denied_hosts.clone());
-        Network::new(phase, &self.run.spec, config, self.means, events, denied)
+        Network::new(phase, &self.run.spec, config, &self.outlet, events, denied)
     }
 
     pub(super) fn backend(&self) -> Result<Arc<dyn Backend>> {
-        let name = self.run.spec.sandbox.as_deref().map(str::parse).transpose();
-        Ok(self.means.sandboxes.get(name.map_err(Error::internal)?))
+        let name =
+            self.terms.sandbox(self.run.spec.sandbox.as_deref())?.map(str::parse).transpose();
+        Ok(self.means.sandboxes.get(name?))
     }
 
     pub(super) fn image(&self, config: &RepoConfig) -> Option<String> {

@@ -46,7 +46,7 @@ impl Execution<'_> {
                 allow_ci: self.terms.settings.allow_workflow_changes,
             },
             reviewer: &self.model(
-                self.means.reviewer_for(spec),
+                &self.means.reviewer_for(spec)?,
                 Account::Review,
                 Arc::default(),
             )?,

@@ -43,9 +43,12 @@ impl Execution<'_> {
         }
         let config = &ground.config;
         let toolchains = self.backend()?.toolchains(self.image(config).as_deref()).await?;
-        let registries = self.means.upstream.fingerprint();
+        let registries = self.outlet.upstream.fingerprint();
+        // What an ADMIN's word let set-up fetch is not for the runs of others.
+        let spec = &self.run.spec;
+        let private = spec.tenancy.repo_id.map(|_| (&spec.allow_hosts, &self.outlet.registries));
         let surroundings =
-            (toolchains, registries, &config.env, config.network_mode, plan.detected);
+            (toolchains, registries, private, &config.env, config.network_mode, plan.detected);
         let surroundings = serde_json::to_string(&surroundings).map_err(Error::internal)?;
         let recipe = Recipe::new(&plan.commands, surroundings);
         let slot = self.engine.pool().set_up_slot(
@@ -152,7 +155,7 @@ impl Execution<'_> {
 
     /// All that can turn a denial in set-up into a download.
     fn operators_hosts(&self) -> String {
-        format!("{:?} {:?}", self.run.spec.allow_hosts, self.means.registries)
+        format!("{:?} {:?}", self.run.spec.allow_hosts, self.outlet.registries)
     }
 
     fn report_set_up(&self, plan: &SetUpPlan, cached: bool, failures: Vec<Verified>) {

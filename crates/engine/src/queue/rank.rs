@@ -32,15 +32,13 @@ pub(crate) fn due(queue: &[Standing], capacity: &Capacity<impl Fn(TeamId) -> usi
     let mut teams = BTreeMap::<TeamId, Team<'_>>::new();
     for (place, standing) in lane(Lane::Server) {
         let team = teams.entry(standing.team).or_insert_with(|| Team {
-            limit: if capacity.global == 0 { 0 } else { (capacity.of_team)(standing.team) },
+            limit: (capacity.of_team)(standing.team),
             running: 0,
             served: (0, standing.team_served_at),
             waiting: VecDeque::new(),
         });
         match standing.is_admitted {
             true => team.running += 1,
-            // It is let in to be refused, rather than wait for ever.
-            false if team.limit == 0 => due.push(standing.run),
             false => team.waiting.push_back((place, standing)),
         }
     }

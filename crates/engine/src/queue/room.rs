@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustix::process::{Resource, getrlimit};
+
 const MIN_FREE_MEMORY: u64 = 256 << 20;
 
 /// What the machine lacks, if anything.
@@ -16,6 +18,11 @@ pub(crate) fn shortage(home: &Path) -> Option<&'static str> {
         return Some("disk space");
     }
     available_memory().filter(|&bytes| bytes < MIN_FREE_MEMORY).map(|_| "memory")
+}
+
+/// Each holds a descriptor, and those that run must not lack any.
+pub(crate) fn most_waiting() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |most| most as usize / 4)
 }
 
 fn available_memory() -> Option<u64> {

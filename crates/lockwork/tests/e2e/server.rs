@@ -12,3 +12,4 @@ mod library;
 mod limits;
 mod operations;
 mod table;
+mod tenants;

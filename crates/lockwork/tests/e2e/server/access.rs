@@ -1,10 +1,9 @@
 //! Who reaches what, beyond the status of each route.
 
-use lockwork_testkit::{Registry, Script, fake_token};
+use lockwork_testkit::{Script, fake_token};
 use serde_json::{Value, json};
 
 use super::company::{Company, SHOP, answering, column};
-use crate::world;
 
 #[test]
 fn what_a_caller_cannot_reach_is_in_no_list_no_total_and_no_error() {
@@ -163,34 +162,6 @@ fn a_service_principal_launches_only_where_its_team_may() {
     let bot = company.principal("bot", "guests", json!({}));
 
     bot.launch(SHOP, json!({})).is_refused(403, "SERVICE_CONNECTION_NOT_ALLOWED");
-}
-
-#[test]
-fn a_repository_that_a_lead_registers_never_gets_the_servers_own_git_credentials() {
-    let (forge, world) = (Registry::start("localhost"), world(answering(2)));
-    let (home, token) = (world.path("user"), Registry::TOKEN);
-    forge.configure(&home);
-    std::fs::write(home.join(".gitconfig"), "[credential]\nhelper = store").unwrap();
-    let stored = format!("https://me:{token}@{}\n", forge.host);
-    std::fs::write(home.join(".git-credentials"), stored).unwrap();
-    let company = Company::within(world.with_env("GIT_SSL_CAINFO", home.join("ca.pem")));
-    company
-        .admin
-        .put("admin/platform-settings", json!({"github.repositoryHosts": [forge.host]}))
-        .data();
-    let lead = company.person("lead", "default", "LEAD");
-    let ended = |who: &lockwork_testkit::Client, name: &str, login: &str| {
-        let url = format!("https://{login}{}/private.git", forge.host);
-        who.post("repositories", json!({"name": name, "url": url})).data();
-        lead.wait(&lead.launch(name, json!({})).run_id())
-    };
-
-    assert_eq!(ended(&company.admin, "vouched", "")["status"], "succeeded");
-    let asked = forge.seen().len();
-    assert_eq!(ended(&lead, "borrowed", "")["error"]["code"], "REPO_UNREACHABLE");
-    assert!(forge.seen()[asked..].iter().all(|request| !request.has_token));
-    assert_eq!(ended(&lead, "named", "me@")["error"]["code"], "REPO_UNREACHABLE");
-    assert_eq!(ended(&lead, "own", &format!("me:{token}@"))["status"], "succeeded");
 }
 
 #[test]

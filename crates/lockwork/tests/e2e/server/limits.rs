@@ -1,10 +1,11 @@
 //! Ceilings, admission, monthly caps, and bounds on what a run may use.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
 use std::process::Stdio;
 use std::{fs, io, thread};
 
-use lockwork_testkit::{Purpose, Release, Script, Step, Tokens, Wire};
+use lockwork_testkit::{Purpose, Script, Step, Tokens, Wire};
 use serde_json::{Value, json};
 
 use super::company::{Company, SHOP, answering, column};
@@ -148,17 +149,15 @@ fn a_run_waits_for_free_disk_space() {
 
 #[test]
 fn the_kill_switch_stops_launches_waiting_runs_and_running_ones_and_keeps_their_work() {
-    let release = Release::new();
-    let company = Company::new(Script::new().step(Step::writes("a", "a").held_until(&release)));
+    let company = Company::new(Script::new().writes("a", "a").hangs());
     company.set("", "agentRunMaxConcurrentGlobal", 1);
     let [running, waiting] =
         [(); 2].map(|()| company.admin.launch(SHOP, json!({"queue": true})).run_id());
-    company.world.model().wait_for_request(1);
+    company.world.model().wait_for_request(2);
 
     company.set("", "agentRunMaxConcurrentGlobal", 0);
 
     assert_eq!(company.admin.wait(&waiting)["error"]["code"], "AGENT_RUNS_DISABLED");
-    release.release();
     let stopped = company.admin.wait(&running);
     assert_eq!((stopped.text("/error/code"), stopped.files()), ("AGENT_RUNS_DISABLED", vec!["a"]));
     company.admin.launch(SHOP, json!({"queue": true})).is_refused(403, "AGENT_RUNS_DISABLED");
@@ -171,6 +170,56 @@ fn the_kill_switch_stops_launches_waiting_runs_and_running_ones_and_keeps_their_
         company.admin.get(&format!("agent-runs/limits{query}")).data()["enabled"] == true
     };
     assert_eq!([enabled(""), enabled(&format!("?repoId={}", company.shop))], [true, false]);
+}
+
+#[test]
+fn a_stalled_fetch_ends_with_the_runs_time_and_leaves_no_process() {
+    let (company, forge) = (Company::new(Script::new()), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}/stalls.git", forge.local_addr().unwrap());
+    company.admin.post("repositories", json!({"name": "stalls", "url": url})).data();
+    company.set("", "agentRunMaxOverheadSeconds", 1);
+
+    let run = company.admin.launch("stalls", json!({"maxWallClockSeconds": 1})).run_id();
+
+    let mut connection = forge.accept().unwrap().0;
+    assert_eq!(company.admin.wait(&run)["error"]["code"], "RUN_TIMED_OUT");
+    // git's own patience is longer than this.
+    connection.set_read_timeout(Some(std::time::Duration::from_mins(1))).unwrap();
+    connection.read_to_end(&mut Vec::new()).unwrap();
+}
+
+#[test]
+fn a_restricted_network_is_opened_only_to_listed_hosts_or_by_an_admin() {
+    let company = Company::new(answering(2));
+    let settings = "network: {allow: ['*.test', api.example.test]}";
+    company.world.origin().write(".lockwork.yml", settings).commit("Allow");
+    company.set("", "maxNetworkMode", "restricted");
+    company.set("", "allowedHosts", json!(["*.Example.test"]));
+    let person = company.person("ann", "default", "ENGINEER");
+    let asking = |host| json!({"allowHosts": [host]});
+
+    person.launch(SHOP, asking("*.test")).is_refused(403, "NOT_ALLOWED_HERE");
+    person.wait(&person.launch(SHOP, asking("docs.example.test")).run_id());
+    company.admin.wait(&company.admin.launch(SHOP, asking("other.test")).run_id());
+
+    let prompts =
+        Vec::from_iter(company.world.model().requests().iter().map(|it| it.system_prompt()));
+    assert!(prompts[0].contains("only: api.example.test, docs.example.test."), "{}", prompts[0]);
+    assert!(prompts[1].contains("only: other.test, api.example.test."));
+}
+
+#[test]
+fn a_launcher_does_not_choose_the_reviewer() {
+    let company = Company::new(Script::new().writes("a", "a").says("Done.").approves_review());
+    let chosen = json!({"deliver": "branch", "model": "anthropic/claude-haiku-4-5"});
+
+    let run = company.admin.wait(&company.admin.launch(SHOP, chosen).run_id());
+
+    let review = &company.world.model().requests_for(Purpose::Review)[0];
+    assert!(Wire::Messages.model().ends_with(review.json()["model"].as_str().unwrap()));
+    company.set("", "allowedModels", json!(["anthropic/claude-haiku-*"]));
+    let publish = format!("workflow-runs/{}/publish", run.id());
+    company.admin.post(&publish, Value::Null).is_refused(403, "NOT_ALLOWED_HERE");
 }
 
 /// It costs 10 cents.
@@ -266,7 +315,12 @@ fn a_model_with_no_price_is_refused_only_under_a_cap() {
 #[test]
 fn models_runtimes_images_and_the_network_can_be_bounded() {
     let company = Company::new(answering(1));
+    company
+        .admin
+        .launch(SHOP, json!({"image": "acme/shop:prod"}))
+        .is_refused(403, "NOT_ALLOWED_HERE");
     for (key, allowed, launch) in [
+        ("allowedSandboxes", "docker", json!({"sandbox": "namespaces"})),
         ("allowedModels", "anthropic/claude-haiku-*", json!({})),
         ("allowedRuntimes", "other", json!({})),
         ("allowedImages", "node:*", json!({"image": "python:3"})),
