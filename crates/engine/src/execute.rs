@@ -287,6 +287,7 @@ impl Execution<'_> {
         let status = match &error {
             None => RunStatus::Succeeded,
             Some(error) if error.code == Code::RunCanceled => RunStatus::Canceled,
+            Some(error) if error.code == Code::RunTimedOut => RunStatus::TimedOut,
             Some(_) => RunStatus::Failed,
         };
         result.text = masked(&self.masker, &result.text);

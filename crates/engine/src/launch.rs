@@ -236,9 +236,10 @@ impl Engine {
         draft: Draft,
         means: &Means,
     ) -> Result<Launched> {
-        let Draft { request, spec, dirty, login, entry, action } = draft;
+        let Draft { request, mut spec, dirty, login, entry, action } = draft;
         let Entry { may_wait, once, callback } = entry;
-        self.warrant(&spec, None, means).await?;
+        let terms = self.warrant(&spec, None, means).await?.terms;
+        spec.sandbox = terms.sandbox(spec.sandbox.as_deref())?.map(str::to_owned);
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
             (Some(_), _) => Lane::Server,
             (None, Some(_)) => Lane::Free,

@@ -182,7 +182,8 @@ fn a_stalled_fetch_ends_with_the_runs_time_and_leaves_no_process() {
     let run = company.admin.launch("stalls", json!({"maxWallClockSeconds": 1})).run_id();
 
     let mut connection = forge.accept().unwrap().0;
-    assert_eq!(company.admin.wait(&run)["error"]["code"], "RUN_TIMED_OUT");
+    let run = company.admin.wait(&run);
+    assert_eq!((run.text("/status"), run.text("/error/code")), ("timedOut", "RUN_TIMED_OUT"));
     // git's own patience is longer than this.
     connection.set_read_timeout(Some(std::time::Duration::from_mins(1))).unwrap();
     connection.read_to_end(&mut Vec::new()).unwrap();
