@@ -15,6 +15,7 @@ const TOKENS: std::ops::RangeInclusive<u32> = 10_000..=1_000_000_000;
 /// Any other image on the machine may hold someone's code or secrets.
 const PUBLIC_IMAGES: [&str; 8] =
     ["buildpack-deps", "debian", "golang", "node", "python", "ruby", "rust", "ubuntu"];
+const SANDBOXES: [&str; 3] = ["namespaces", "docker", "podman"];
 const MAX_LISTED: usize = 1000;
 /// The starts of their keys.
 const ONLY_GLOBAL: [&str; 3] =
@@ -192,7 +193,11 @@ impl Caller {
         let mut set = self.directory.settings.get(&scope.key()).cloned().unwrap_or_default();
         set.extend(changes.clone());
         set.retain(|_, value| !value.is_null());
-        let draft = editor.change(permit, "settings.change", scope.key(), &changes);
+        let shown = |(key, value): (String, Value)| {
+            (key, if value.is_null() { "unset".into() } else { value })
+        };
+        let detail = Overrides::from_iter(changes.into_iter().map(shown));
+        let draft = editor.change(permit, "settings.change", scope.key(), &detail);
         draft.settings.put(scope.key(), set);
         Ok(draft.settings_at(scope))
     }
@@ -226,6 +231,13 @@ fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
     for tokens in [Tier::Standard, Tier::Large, Tier::Epic].map(|tier| it.tokens_of(tier)).concat()
     {
         within(key, tokens, TOKENS)?;
+    }
+    if it.sandboxes.iter().any(|name| !SANDBOXES.contains(&name.as_str())) {
+        return Err(names::invalid(key, format!("may hold only: {}", SANDBOXES.join(", "))));
+    }
+    let is_in_host = |it: char| it.is_ascii_alphanumeric() || "-._:[]".contains(it);
+    if !it.hosts.iter().all(|host| host.trim_start_matches("*.").chars().all(is_in_host)) {
+        return Err(names::invalid(key, "must hold hosts, such as example.com or *.example.com"));
     }
     let items =
         [it.hosts, it.sandboxes, it.models, it.runtimes, it.images, it.repository_hosts].concat();

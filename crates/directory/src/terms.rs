@@ -212,7 +212,10 @@ impl Terms {
 
 fn check_listed(kind: &str, name: &str, allowed: &[String]) -> Result<()> {
     let covers = |rule: &String| match rule.strip_suffix('*') {
-        Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
+        // `python:5000/x` is no tag of `python`, but another registry.
+        Some(start) => name.split_at_checked(start.len()).is_some_and(|(own, rest)| {
+            own.eq_ignore_ascii_case(start) && !(start.ends_with(':') && rest.contains('/'))
+        }),
         None => name.eq_ignore_ascii_case(rule),
     };
     if allowed.is_empty() || allowed.iter().any(covers) {

@@ -11,6 +11,7 @@ use lockwork_gate::Policy;
 use lockwork_scan::path;
 use lockwork_workspace::{Application, Change, Diff, Kind, Lineage, Origin, WorkTree};
 
+use crate::applied::Applied;
 use crate::kept_work::{Ancestor, Objection};
 use crate::launch::no_work_tree;
 use crate::relaunch::{kept_nothing, not_in_change};
@@ -42,6 +43,7 @@ pub struct Plan {
     pub runs: Vec<RunId>,
     concerns: Vec<Concern>,
     application: Application,
+    applied: Applied,
     /// Another plan would be made for files that this one is about to change.
     _turn: File,
 }
@@ -76,6 +78,7 @@ impl Plan {
             folder: tree.path().to_owned(),
             runs: works.iter().map(|work| work.run.id).collect(),
             concerns: Vec::new(),
+            applied: Applied::to(tree.path(), home),
             _turn: home.lock_applying()?,
             application: Application::new(tree.clone()).await?,
         };
@@ -87,7 +90,8 @@ impl Plan {
             };
             let diff = Diff::new(trim(change.ok_or_else(|| kept_nothing(&run))?.0, &[]));
             check_applicable(&run, diff.change(), &tree).await?;
-            let lineage = lineage(&run, diff.change(), earlier, dirty.map(|it| it.0), trim);
+            let lineage =
+                lineage(&run, diff.change(), earlier, &plan.applied, dirty.map(|it| it.0), trim);
             let altered = plan.application.add(&run.id.short(), &lineage)?;
 
             let undone = altered.iter().filter(|it| it.undoes_own_edit);
@@ -115,7 +119,9 @@ impl Plan {
         if !self.concerns.is_empty() {
             return Err(refused(&self.concerns));
         }
-        self.application.write()
+        self.application.write()?;
+        self.applied.record(&self.runs);
+        Ok(())
     }
 }
 
@@ -160,6 +166,7 @@ fn lineage<'a>(
     run: &Run,
     change: &'a Change,
     ancestors: Vec<Ancestor>,
+    applied: &Applied,
     dirty: Option<Change>,
     mut trim: impl FnMut(Change, &[String]) -> Change,
 ) -> Lineage<'a> {
@@ -170,8 +177,8 @@ fn lineage<'a>(
     };
     // What a publication left out was not undone, so it must not be undone in the user's tree.
     let (mut earlier, mut exclude) = (Vec::new(), run.spec.excluded().to_vec());
-    for Ancestor { change, applied, excluded } in ancestors {
-        earlier.extend(change.map(|change| (as_applied(change.0, &exclude), applied)));
+    for Ancestor { id, change, excluded } in ancestors {
+        earlier.extend(change.map(|change| (as_applied(change.0, &exclude), applied.holds(id))));
         exclude.extend(excluded);
     }
     Lineage { change, dirty: dirty.map(|dirty| as_applied(dirty, &exclude)), earlier }

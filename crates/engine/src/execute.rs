@@ -162,6 +162,7 @@ impl Engine {
             }
         };
         run.spec.limits = terms.clamp(run.spec.limits);
+        run.spec.allow_public_hosts.retain(|host| terms.check_host(host).is_ok());
 
         let start = self.start_of(&run, &origin).await;
         let copied = start.as_ref().map(|start| start.secrets.clone()).unwrap_or_default();
@@ -239,7 +240,7 @@ impl Execution<'_> {
         let (mirror, base) =
             self.cancel.run_until_cancelled(update).await.ok_or_else(Error::canceled)??;
         let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
-        self.image(&config).iter().try_for_each(|image| self.terms.check_image(image))?;
+        self.check_image(&config)?;
         let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());
         self.log.events.emit(RunEvent::WorkspaceReady { base_branch, base_sha });
         if config.narrow_network(self.terms.settings.max_network_mode) {

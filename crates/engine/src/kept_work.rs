@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use lockwork_core::{Finding, Result, Run};
+use lockwork_core::{Finding, Result, Run, RunId};
 use lockwork_directory::{Control, Permitted, Read};
 use lockwork_gate::file_key;
 use lockwork_store::Mark;
@@ -31,8 +31,8 @@ pub struct KeptWork {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct Ancestor {
+    pub id: RunId,
     pub change: Option<ChangeRecord>,
-    pub applied: bool,
     /// What it left out, as a publication.
     pub excluded: Vec<String>,
 }
@@ -64,7 +64,7 @@ impl Engine {
             first = ancestor.id;
             earlier.push(Ancestor {
                 change: self.change(ancestor.id).await?.map(ChangeRecord),
-                applied: ancestor.applied_at.is_some(),
+                id: ancestor.id,
                 excluded: ancestor.spec.excluded().to_vec(),
             });
         }

@@ -73,6 +73,8 @@ pub struct Receipt {
     pub workflow_id: Option<String>,
     /// The limits that the run will have.
     pub effective: Limits,
+    /// How many runs must end before it starts, if no other team is served first.
+    pub runs_ahead: usize,
 }
 
 /// A queued run that this process owns. Dropped unexecuted, the run is closed as a dead one.
@@ -99,7 +101,13 @@ impl Launched {
         login: Option<Login>,
     ) -> Self {
         Self {
-            receipt: Receipt { work_request_id: request, run_id, workflow_id: None, effective },
+            receipt: Receipt {
+                work_request_id: request,
+                run_id,
+                workflow_id: None,
+                effective,
+                runs_ahead: 0,
+            },
             lock,
             login,
         }
@@ -146,7 +154,7 @@ impl Engine {
         let entry = self.entry(manner, &tenancy).await?;
         let prompt = checked_prompt(&prompt)?;
         base_branch.as_deref().map(check_base).transpose()?;
-        let cast = self.cast(&agent, &tenancy, &choices, None, means).await;
+        let cast = self.cast(caller, &agent, &tenancy, &choices, None, means).await;
         // A wrong agent or repository is told before a model that is not set up.
         if let Some(error) =
             cast.as_ref().err().filter(|error| error.code != Code::ModelNotConfigured)
@@ -201,6 +209,7 @@ impl Engine {
     /// `before` is the attempt that this one follows.
     pub(crate) async fn cast(
         &self,
+        caller: &Caller,
         agent: &str,
         tenancy: &Tenancy,
         choices: &Choices,
@@ -220,7 +229,12 @@ impl Engine {
             max_cost_usd: choices.max_cost.or(limits.max_cost_usd),
             ..limits
         };
-        let limits = directory.terms(tenancy).grant(&asked, limits)?;
+        let terms = directory.terms(tenancy);
+        let limits = terms.grant(&asked, limits)?;
+        choices.image.iter().try_for_each(|image| terms.check_image(image))?;
+        // What an earlier attempt chose is dropped as the run starts, so that it cannot block this.
+        let mut hosts = choices.allow_hosts.iter().filter(|_| !caller.is_admin());
+        hosts.try_for_each(|host| terms.check_host(&host.to_string()))?;
         let model = asked
             .model
             .as_ref()
@@ -264,8 +278,10 @@ impl Engine {
         // Locked first, or another process could find the new run and take it for dead.
         let lock = self.home.lock(id)?.ok_or_else(|| Error::internal("a new run has an owner"))?;
         let new = NewRun { id, request, title, spec, lane, dirty, once, audit, callback };
-        self.join_queue(new, caller.identity().clone(), may_wait, means).await?;
-        Ok(Launched::new(id, request, limits, lock, login))
+        let runs_ahead = self.join_queue(new, caller.identity().clone(), may_wait, means).await?;
+        let mut launched = Launched::new(id, request, limits, lock, login);
+        launched.receipt.runs_ahead = runs_ahead;
+        Ok(launched)
     }
 
     /// Takes up a run that another process launched.

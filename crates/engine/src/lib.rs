@@ -4,6 +4,7 @@
 //! not read the process's environment.
 
 mod accounts;
+mod applied;
 mod apply;
 mod backup;
 mod callbacks;
@@ -95,7 +96,10 @@ impl Means {
     fn reviewer_for(&self, spec: &RunSpec) -> Result<ModelName> {
         match (&self.reviewer, spec.tenancy.repo_id) {
             (Some(reviewer), _) => Ok(reviewer.clone()),
-            (None, Some(_)) => self.models.default_model(),
+            (None, Some(_)) => self.models.default_model().map_err(|error| {
+                let hint = "ask its operator to set review.model, or LOCKWORK_MODEL";
+                Error::new(error.code, "the server has no model for the gate's review", hint)
+            }),
             (None, None) => Ok(spec.model.clone()),
         }
     }

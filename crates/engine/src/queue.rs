@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockwork_core::{Code, Error, Result, RunId, TeamId};
-use lockwork_directory::{Directory, Identity, Permitted, SettingsScope};
+use lockwork_directory::{Directory, Identity, SettingsScope};
 use lockwork_store::{Lane, NewRun, Standing};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -120,11 +120,6 @@ impl Rules {
 }
 
 impl Engine {
-    /// How many runs must end before `run` may start, if no other team is served first.
-    pub async fn runs_ahead<A>(&self, run: &Permitted<A>) -> Result<usize> {
-        Ok(ahead(&self.store.queue().await?, run.id))
-    }
-
     /// Runs that have not begun then stay queued, for the next server.
     pub fn stop_admitting(&self) {
         self.admission.closed.cancel();
@@ -135,13 +130,14 @@ impl Engine {
     }
 
     /// Stores the run, and admits it at once if it is due. Unless it `may_wait`, it must be.
+    /// Returns how many runs are ahead of it.
     pub(crate) async fn join_queue(
         &self,
         new: NewRun,
         who: Identity,
         may_wait: bool,
         means: &Means,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (id, rules) = (new.id, self.rules(means).await?);
         if !may_wait {
             // A dead run's slot is no reason to refuse.
@@ -165,7 +161,10 @@ impl Engine {
             rules.check_room_to_wait(id, queue, &due)?;
             Ok(rules.bearable(due, queue))
         };
-        self.store.create_run(new, decide).await
+        self.store.create_run(new, decide).await?;
+        // The run exists by now, so no failure may hide it.
+        let waits = !self.store.is_admitted(id).await.unwrap_or(true);
+        Ok(if waits { ahead(&self.store.queue().await.unwrap_or_default(), id) } else { 0 })
     }
 
     pub(crate) async fn wait_for_slot(&self, run: RunId, means: &Means) -> Result<Turn> {

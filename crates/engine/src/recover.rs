@@ -53,7 +53,10 @@ impl Engine {
             Ok(()) => Error::new(
                 Code::RunOwnerLost,
                 "the process that ran it died",
-                "what it had done is kept; apply or continue that, or run it again",
+                match result.base_sha {
+                    Some(_) => "what it had done is kept; apply or continue that, or run it again",
+                    None => "run it again",
+                },
             ),
             Err(error) if error.code == Code::DiskFull => return Err(error),
             Err(error) => error,
@@ -67,8 +70,9 @@ impl Engine {
             .ok()?
             .get(spec.sandbox.as_deref().and_then(|name| name.parse().ok()));
         let config = RepoConfig::of(spec, checkout.mirror(), checkout.base()).unwrap_or_default();
-        let sandbox =
-            Spec { image: spec.image.clone().or(config.image), ..sandboxing::spec(checkout).ok()? };
+        let terms = self.directory().await.ok()?.terms(&spec.tenancy);
+        let image = config.image_for(spec).filter(|image| terms.check_image(image).is_ok());
+        let sandbox = Spec { image, ..sandboxing::spec(checkout).ok()? };
         sandboxing::stop(backend.start(sandbox).await.ok()?, checkout).await
     }
 

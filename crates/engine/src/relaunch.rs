@@ -49,8 +49,9 @@ impl Engine {
         let deliver = choices.deliver.unwrap_or(last.spec.deliver);
         let tenancy = tenancy_after(&last.spec, caller, deliver)?;
         let entry = self.entry(manner, &tenancy).await?;
-        let Cast { agent, agent_pin, model, limits, asked } =
-            self.cast(&last.spec.agent, &tenancy, &choices, Some(&last.spec), means).await?;
+        let Cast { agent, agent_pin, model, limits, asked } = self
+            .cast(caller, &last.spec.agent, &tenancy, &choices, Some(&last.spec), means)
+            .await?;
         let mut spec = RunSpec {
             agent,
             agent_pin,

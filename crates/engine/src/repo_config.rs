@@ -121,6 +121,10 @@ impl RepoConfig {
         }
     }
 
+    pub(crate) fn image_for(&self, spec: &RunSpec) -> Option<String> {
+        spec.image.clone().or_else(|| self.image.clone())
+    }
+
     /// Returns whether it asked for more than `bound`.
     pub(crate) fn narrow_network(&mut self, bound: NetworkBound) -> bool {
         let narrowed = match (bound, self.network_mode) {

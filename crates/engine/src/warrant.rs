@@ -27,9 +27,7 @@ impl Engine {
         check_launcher(directory.clone(), spec)?;
         let terms = directory.terms(&spec.tenancy);
         terms.check_enabled()?;
-        spec.image.iter().try_for_each(|image| terms.check_image(image))?;
         terms.sandbox(spec.sandbox.as_deref())?;
-        spec.allow_public_hosts.iter().try_for_each(|host| terms.check_host(host))?;
         let mut agent = None;
         if spec.publishes.is_none() {
             let pinned = directory.pinned_agent(
@@ -48,7 +46,11 @@ impl Engine {
         }
         let reviewer =
             (spec.deliver != Deliver::None).then(|| means.reviewer_for(spec)).transpose()?;
-        reviewer.iter().try_for_each(|model| terms.check_model(model))?;
+        reviewer.iter().try_for_each(|model| terms.check_model(model)).map_err(|error| {
+            let hint =
+                "ask an ADMIN to add it to workspace.allowedModels, or to change review.model";
+            Error::new(error.code, format!("for the gate's review, {}", error.message), hint)
+        })?;
         for model in agent.iter().map(|_| &spec.model).chain(&reviewer) {
             let is_priced = means.models.connect(model)?.info().price.is_some();
             if let Some(cap) = terms.caps.first().filter(|_| !is_priced) {

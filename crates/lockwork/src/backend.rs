@@ -47,7 +47,6 @@ pub struct Detached {
     pub receipt: Receipt,
     /// `None` for a caller who may launch runs and not read them.
     pub run: Option<Run>,
-    pub runs_ahead: usize,
     pub notes: Vec<String>,
 }
 

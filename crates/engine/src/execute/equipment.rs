@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lockwork_core::{Error, Result};
 use lockwork_guest::{Guest, HOME, WORKSPACE};
-use lockwork_sandbox::{Backend, Env, Sandbox, Spec, USUAL_PATH};
+use lockwork_sandbox::{Backend, BackendName, Env, Sandbox, Spec, USUAL_PATH};
 use lockwork_workspace::{Change, Checkout, SetUp};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -87,13 +87,27 @@ impl Execution<'_> {
     }
 
     pub(super) fn backend(&self) -> Result<Arc<dyn Backend>> {
-        let name =
-            self.terms.sandbox(self.run.spec.sandbox.as_deref())?.map(str::parse).transpose();
-        Ok(self.means.sandboxes.get(name?))
+        Ok(self.means.sandboxes.get(self.backend_name()?))
     }
 
     pub(super) fn image(&self, config: &RepoConfig) -> Option<String> {
-        self.run.spec.image.clone().or_else(|| config.image.clone())
+        config.image_for(&self.run.spec).filter(|image| self.terms.check_image(image).is_ok())
+    }
+
+    /// A repository may name an image for those who use containers, and still run without one.
+    pub(super) fn check_image(&self, config: &RepoConfig) -> Result<()> {
+        let checked = config.image_for(&self.run.spec).map(|image| self.terms.check_image(&image));
+        let Some(Err(error)) = checked else { return Ok(()) };
+        match self.backend_name()? {
+            Some(BackendName::Docker | BackendName::Podman) => return Err(error),
+            Some(BackendName::Namespaces) => {}
+            None => self.notice(format!("{}, so none is used", error.message)),
+        }
+        Ok(())
+    }
+
+    fn backend_name(&self) -> Result<Option<BackendName>> {
+        self.terms.sandbox(self.run.spec.sandbox.as_deref())?.map(str::parse).transpose()
     }
 
     /// Gives `work` a sandbox of its own. Also returns whether that passed its disk limit.

@@ -79,7 +79,7 @@ impl Backend for Local<'_> {
         let (launched, means) = self.start(order).await?;
         let cancel = cancel_on_signal()?;
         let run = self.engine.find(&self.caller, &launched.receipt.run_id.to_string()).await?;
-        let ahead = self.engine.runs_ahead(&run).await?;
+        let ahead = launched.receipt.runs_ahead;
         let show = async {
             let log = events(self.engine.follow(&run, 0));
             // The run goes on if its log cannot be read.
@@ -93,11 +93,10 @@ impl Backend for Local<'_> {
         let (launched, _) = self.start(order).await?;
         let receipt = launched.receipt.clone();
         let run = self.engine.find::<Read>(&self.caller, &receipt.run_id.to_string()).await?;
-        let runs_ahead = self.engine.runs_ahead(&run).await?;
         let notes = tokio::time::timeout(LEFT_OUT_PATIENCE, left_out(&run.spec)).await;
         let notes = notes.unwrap_or_else(|_| vec![may_be_left_out(&run.spec)]);
         process::spawn(launched.hand_over()).context(Code::Internal, "start the run's process")?;
-        Ok(Detached { receipt, run: Some(run.into_inner()), runs_ahead, notes })
+        Ok(Detached { receipt, run: Some(run.into_inner()), notes })
     }
 
     async fn list(&self, request: Option<String>, paging: Paging) -> Result<Vec<Run>> {

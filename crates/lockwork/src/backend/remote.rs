@@ -32,6 +32,14 @@ impl Remote {
 
     /// With notes on what the run starts from.
     async fn start(&self, order: Order) -> Result<(Receipt, Vec<String>)> {
+        self.send(order).await.inspect_err(|error| {
+            if error.code == Code::ServerUnavailable {
+                terminal::note("if only the answer was lost, the run is in `lockwork runs list`");
+            }
+        })
+    }
+
+    async fn send(&self, order: Order) -> Result<(Receipt, Vec<String>)> {
         let call = match order {
             Order::Launch(task) => return self.launch(task).await,
             Order::Rerun(rerun) => {
@@ -107,10 +115,10 @@ impl Backend for Remote {
     async fn watch(&self, order: Order) -> Result<Run> {
         // First, so that a signal during the launch leaves no run behind.
         let cancel = cancel_on_signal()?;
-        let (Receipt { run_id, .. }, notes) = self.start(order).await?;
+        let (Receipt { run_id, runs_ahead, .. }, notes) = self.start(order).await?;
         let mut watching = pin!(async {
             let run = self.reload(run_id).await?;
-            self.follow(&run, Progress::beside(&run).noting(&notes)).await
+            self.follow(&run, Progress::beside(&run).noting(&notes).waiting_for(runs_ahead)).await
         });
         let outcome = tokio::select! {
             outcome = &mut watching => outcome,
@@ -127,7 +135,7 @@ impl Backend for Remote {
     async fn detach(&self, order: Order) -> Result<Detached> {
         let (receipt, notes) = self.start(order).await?;
         let run = self.find(&receipt.run_id.to_string()).await.ok();
-        Ok(Detached { receipt, run, runs_ahead: 0, notes })
+        Ok(Detached { receipt, run, notes })
     }
 
     async fn list(&self, request: Option<String>, paging: Paging) -> Result<Vec<Run>> {

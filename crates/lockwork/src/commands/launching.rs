@@ -22,12 +22,12 @@ pub(super) async fn start(
     if let Place::Foreground = place {
         return conclude(&backend.watch(order).await?, format);
     }
-    let Detached { receipt, run, runs_ahead, notes } = backend.detach(order).await?;
+    let Detached { receipt, run, notes } = backend.detach(order).await?;
     match format {
         Format::Text => terminal::print_lines([receipt.run_id.short()])?,
         Format::Json => terminal::print_json(&receipt)?,
     }
-    report::detached(runs_ahead, notes);
+    report::detached(receipt.runs_ahead, notes);
     run.iter().for_each(next::suggest);
     Ok(ExitCode::SUCCESS)
 }

@@ -29,7 +29,7 @@ pub(super) fn need(run: &Run) -> &'static str {
 
 fn commands(run: &Run) -> Vec<(&'static str, String)> {
     let id = run.id.short();
-    // A service principal may not read a log.
+    // A service principal may not read a log, publish or re-run.
     let is_a_persons = matches!(run.spec.tenancy.launched_by, Actor::User(_));
     let Some(result) = &run.result else {
         return vec![match is_a_persons {
@@ -61,11 +61,14 @@ fn commands(run: &Run) -> Vec<(&'static str, String)> {
         None => [vec![("read it", format!("lockwork runs diff {id}"))], publishing(run, result)]
             .concat(),
     };
-    if can_continue(run, result) {
+    if !is_a_persons {
+        commands.retain(|(_, command)| !command.starts_with("lockwork runs publish"));
+    }
+    if is_a_persons && can_continue(run, result) {
         let request = run.work_request_id.short();
         commands.push(("continue", format!("lockwork agent rerun {request} --continue --wait")));
     }
-    if !result.denied_hosts.is_empty() {
+    if is_a_persons && !result.denied_hosts.is_empty() {
         let hosts = result
             .denied_hosts
             .iter()
@@ -85,13 +88,15 @@ fn commands(run: &Run) -> Vec<(&'static str, String)> {
 
 fn can_continue(run: &Run, result: &RunResult) -> bool {
     let was_cut_short = run.error.as_ref().is_some_and(|error| {
-        use Code::{
-            BudgetExceeded, DiskFull, ModelQuotaExceeded, ModelUnavailable, RunCanceled,
-            RunOwnerLost, VerificationFailed,
-        };
+        use Code::*;
         matches!(
             error.code,
-            BudgetExceeded
+            AgentRunsDisabled
+                | OrgBudgetExceeded
+                | TeamBudgetExceeded
+                | UserBudgetExceeded
+                | RunTimedOut
+                | BudgetExceeded
                 | DiskFull
                 | ModelQuotaExceeded
                 | ModelUnavailable

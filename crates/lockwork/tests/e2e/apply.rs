@@ -349,3 +349,16 @@ fn applies_at_the_same_moment_take_turns_in_the_work_tree_that_they_are_run_in()
     assert_eq!(origin.read("../second/lines"), LINES.replace(['1', '5', '9'], "x"));
     assert_eq!(origin.read("lines"), LINES);
 }
+
+#[test]
+fn an_attempt_that_was_applied_to_another_clone_does_not_count_as_here() {
+    let first = Script::new().bash("echo agent > README.md; echo new > lib").says("Done.");
+    let world = world(first.bash("echo more > more").says("Done."));
+    let run = world.run(["Go"]).succeeds();
+    world.origin().bash("git clone -q . ../other; echo mine > ../other/README.md");
+    world.runs(["apply", run.id()]).succeeds();
+    let rerun = ["agent", "rerun", run.id(), "--continue", "--wait", "--json"];
+    let next = world.lockwork(rerun).succeeds();
+
+    world.runs(["apply", next.id(), "--repo", "../other"]).fails_with("APPLY_CONFLICT");
+}

@@ -137,9 +137,16 @@ pub(super) async fn audit(desk: &Desk, args: AuditArgs) -> Result<()> {
         }
         id => id,
     };
+    let is_a_short_id = |it: &&String| it.len() == 8 && it.bytes().all(|it| it.is_ascii_hexdigit());
+    let mut target = args.target;
+    if let Some(short) = target.as_ref().filter(is_a_short_id)
+        && let Ok(run) = desk.api.ask::<Value>(&Call::get(&["workflow-runs", short])).await
+    {
+        target = run["id"].as_str().map(str::to_owned);
+    }
     let call = Call::get(&["admin", "audit-log"])
         .query("actorId", actor)
         .query("action", args.action)
-        .query("target", args.target);
+        .query("target", target);
     desk.list_first(args.limit.get(), call, AUDIT).await
 }

@@ -242,7 +242,8 @@ fn what_a_server_sends_is_checked_before_it_is_written() {
         }
         Ran::from(child.wait_with_output().unwrap())
     };
-    let undoing = |path| json!([{"change": record(path, true), "applied": true, "excluded": []}]);
+    let undoing =
+        |path| json!([{"change": record(path, true), "id": "0".repeat(32), "excluded": []}]);
 
     for path in ["../outside", ".git/note", ".vscode/tasks.json"] {
         apply("change", record(path, false), 1).fails_with("APPLY_REFUSED");

@@ -48,6 +48,8 @@ fn a_ceiling_cascades_and_a_launch_can_only_lower_it() {
 
     for (query, wrong) in [
         ("", json!({"workspace.agentRunMaxSteps": 501})),
+        ("", json!({"workspace.allowedSandboxes": ["namespace"]})),
+        ("", json!({"workspace.allowedHosts": ["https://a.test/"]})),
         ("", json!({"workspace.agentRunMaxWallClockSeconds": 59})),
         ("", json!({"workspace.agentRunMaxSteps": 9, "workspace.agentRunMaxStep": 9})),
         ("?teamId=default", json!({"workspace.agentRunMaxConcurrentGlobal": 9})),
@@ -115,6 +117,9 @@ fn a_team_has_its_own_limit_and_takes_turns_with_the_others() {
             company.admin.launch(repository, json!({"prompt": prompt, "queue": true})).run_id()
         });
     assert!(queued.iter().all(|run| company.status(run) == "queued"));
+    let last = company.admin.launch(SHOP, json!({"queue": true})).data();
+    assert_eq!(last["runsAhead"], 5);
+    company.cancel(last.text("/runId"));
     company.set("", "agentRunMaxQueuedPerTeam", 2);
     company
         .admin
@@ -191,7 +196,7 @@ fn a_stalled_fetch_ends_with_the_runs_time_and_leaves_no_process() {
 
 #[test]
 fn a_restricted_network_is_opened_only_to_listed_hosts_or_by_an_admin() {
-    let company = Company::new(answering(2));
+    let company = Company::new(answering(3));
     let settings = "network: {allow: ['*.test', api.example.test]}";
     company.world.origin().write(".lockwork.yml", settings).commit("Allow");
     company.set("", "maxNetworkMode", "restricted");
@@ -201,12 +206,14 @@ fn a_restricted_network_is_opened_only_to_listed_hosts_or_by_an_admin() {
 
     person.launch(SHOP, asking("*.test")).is_refused(403, "NOT_ALLOWED_HERE");
     person.wait(&person.launch(SHOP, asking("docs.example.test")).run_id());
-    company.admin.wait(&company.admin.launch(SHOP, asking("other.test")).run_id());
+    let admins = company.admin.wait(&company.admin.launch(SHOP, asking("other.test")).run_id());
+    person.wait(&person.post(&format!("agent-runs/{}/rerun", admins.id()), Value::Null).run_id());
 
     let prompts =
         Vec::from_iter(company.world.model().requests().iter().map(|it| it.system_prompt()));
     assert!(prompts[0].contains("only: api.example.test, docs.example.test."), "{}", prompts[0]);
     assert!(prompts[1].contains("only: other.test, api.example.test."));
+    assert!(prompts[2].contains("only: api.example.test."));
 }
 
 #[test]
@@ -315,10 +322,10 @@ fn a_model_with_no_price_is_refused_only_under_a_cap() {
 
 #[test]
 fn models_runtimes_images_and_the_network_can_be_bounded() {
-    let company = Company::new(answering(1));
+    let company = Company::new(answering(2));
     company
         .admin
-        .launch(SHOP, json!({"image": "acme/shop:prod"}))
+        .launch(SHOP, json!({"image": "python:5000/acme/shop"}))
         .is_refused(403, "NOT_ALLOWED_HERE");
     for (key, allowed, launch) in [
         ("allowedSandboxes", "docker", json!({"sandbox": "namespaces"})),
@@ -345,6 +352,8 @@ fn models_runtimes_images_and_the_network_can_be_bounded() {
             .contains("has no network")
     );
     company.set("teamId=default", "allowedImages", Value::Null);
+    assert_eq!(ended()["status"], "succeeded");
+    company.set("teamId=default", "allowedSandboxes", json!(["docker"]));
     assert_eq!(ended()["error"]["code"], "NOT_ALLOWED_HERE");
 }
 
