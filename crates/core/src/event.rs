@@ -51,6 +51,8 @@ pub enum RunEvent {
     Review { findings: Vec<Finding> },
     #[serde(rename = "git.commit_push")]
     Pushed { branch: String, sha: String },
+    #[serde(rename = "pr.opened")]
+    Proposed { url: String },
     /// Always the last.
     #[serde(rename = "run.ended")]
     Ended { status: RunStatus, error: Option<Error> },
@@ -70,6 +72,7 @@ impl RunEvent {
             Self::SettingUp { command }
             | Self::Verifying { command }
             | Self::Verified { command, .. } => vec![command],
+            Self::Proposed { url } => vec![url],
             Self::Retry { reason, .. } => vec![reason],
             Self::PushPolicy { violations: findings }
             | Self::CodeScan { findings }

@@ -154,6 +154,7 @@ pub enum Deliver {
     #[default]
     None,
     Branch,
+    DraftPr,
 }
 
 #[derive(

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod equipment;
+mod propose;
 mod publish;
 mod script;
 mod set_up;
@@ -28,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::equipment::Equipment;
 use crate::accounts::RunLedger;
+use crate::destination::Destination;
 use crate::live::CANCEL_POLL_INTERVAL;
 use crate::log::{Log, mask, masked};
 use crate::network::{DeniedHosts, Outlet};
@@ -43,6 +45,7 @@ struct Execution<'a> {
     owner: Owner,
     run: Run,
     origin: Origin,
+    destination: Option<Destination>,
     terms: Terms,
     outlet: Outlet,
     agent: Option<ResolvedAgent>,
@@ -60,6 +63,8 @@ struct Execution<'a> {
 struct Ground {
     mirror: Mirror,
     base: Base,
+    /// The branch that a delivery is meant for.
+    target_branch: Option<String>,
     config: RepoConfig,
     equipment: OnceCell<Equipment>,
 }
@@ -152,7 +157,7 @@ impl Engine {
             admitted?;
             self.warrant(&run.spec, launched.login.clone(), means).await
         };
-        let Warrant { origin, terms, outlet, agent } = match warrant.await {
+        let Warrant { origin, destination, terms, outlet, agent } = match warrant.await {
             Ok(warrant) => warrant,
             Err(mut error) => {
                 let status =
@@ -166,7 +171,9 @@ impl Engine {
 
         let start = self.start_of(&run, &origin).await;
         let copied = start.as_ref().map(|start| start.secrets.clone()).unwrap_or_default();
-        let secrets = [means.models.secrets(), means.upstream.secrets(), origin.secrets(), copied];
+        let token = destination.as_ref().map(|it| it.secrets.clone()).unwrap_or_default();
+        let secrets =
+            [means.models.secrets(), means.upstream.secrets(), origin.secrets(), token, copied];
         let masker = Arc::new(Masker::new(secrets.concat()));
         let log = Log::start(self.clone(), owner.clone(), masker.clone());
         let execution = Execution {
@@ -175,6 +182,7 @@ impl Engine {
             owner,
             run,
             origin,
+            destination,
             terms,
             outlet,
             agent,
@@ -239,6 +247,9 @@ impl Execution<'_> {
         );
         let (mirror, base) =
             self.cancel.run_until_cancelled(update).await.ok_or_else(Error::canceled)??;
+        let target_branch =
+            self.cancel.run_until_cancelled(self.target_branch(&mirror, &base)).await;
+        let target_branch = target_branch.ok_or_else(Error::canceled)??;
         let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
         self.check_image(&config)?;
         let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());
@@ -254,7 +265,7 @@ impl Execution<'_> {
         if !barred.is_empty() {
             self.notice(format!("this platform does not allow {}", listed(barred.iter(), 3)));
         }
-        Ok(Ground { mirror, base, config, equipment: OnceCell::new() })
+        Ok(Ground { mirror, base, target_branch, config, equipment: OnceCell::new() })
     }
 
     fn notice(&self, text: impl Into<String>) {

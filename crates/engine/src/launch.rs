@@ -252,7 +252,7 @@ impl Engine {
     ) -> Result<Launched> {
         let Draft { request, mut spec, dirty, login, entry, action } = draft;
         let Entry { may_wait, once, callback } = entry;
-        let terms = self.warrant(&spec, None, means).await?.terms;
+        let terms = self.warrant(&spec, login.clone(), means).await?.terms;
         spec.sandbox = terms.sandbox(spec.sandbox.as_deref())?.map(str::to_owned);
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
             (Some(_), _) => Lane::Server,

@@ -8,6 +8,7 @@ mod applied;
 mod apply;
 mod backup;
 mod callbacks;
+mod destination;
 mod detect;
 mod directory;
 mod execute;
@@ -78,6 +79,7 @@ pub type BareSandboxes = fn(&Home) -> Result<Backends>;
 /// What executing a run takes from the operator. Reading runs needs none of it.
 pub struct Means {
     pub models: Arc<dyn Models>,
+    pub forges: lockwork_forge::Accounts,
     pub sandboxes: Backends,
     /// The host's own way to the network.
     pub upstream: Upstream,

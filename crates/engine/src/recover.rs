@@ -1,6 +1,8 @@
 //! Closes the runs whose owner died, keeping what they had done.
 
-use lockwork_core::{Code, Error, GateOutcome, Result, RunId, RunResult, RunSpec, RunStatus};
+use lockwork_core::{
+    Code, Deliver, Error, GateOutcome, Result, RunId, RunResult, RunSpec, RunStatus,
+};
 use lockwork_sandbox::Spec;
 use lockwork_scan::Masker;
 use lockwork_store::{Owner, Publish};
@@ -94,7 +96,10 @@ impl Engine {
         }
         if let Some(Publish { branch, sha }) = self.store.publish(run).await? {
             result.gate = GateOutcome::Passed;
-            let origin = self.origin_of(&*self.directory().await?, &spec, None)?;
+            let mut origin = self.origin_of(&*self.directory().await?, &spec, None)?;
+            if spec.deliver == Deliver::DraftPr {
+                origin = origin.cloned_from().await.unwrap_or(origin);
+            }
             if origin.has_branch_at(&branch, &sha).await {
                 (result.branch, result.head_sha) = (Some(branch), Some(sha));
             }

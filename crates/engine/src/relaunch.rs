@@ -30,6 +30,7 @@ pub struct Rerun {
 }
 
 pub struct Publish {
+    pub deliver: Deliver,
     pub exclude: Vec<String>,
     pub admit: Vec<String>,
     /// For a repository that has moved, or a URL with a fresh token.
@@ -107,11 +108,15 @@ impl Engine {
         &self,
         caller: &Caller,
         source: Permitted<Control>,
-        Publish { exclude, admit, repo, manner }: Publish,
+        Publish { deliver, exclude, admit, repo, manner }: Publish,
         means: &Means,
     ) -> Result<Launched> {
+        if deliver == Deliver::None {
+            let message = "a publication must deliver something";
+            return Err(Error::new(Code::InvalidRequest, message, "choose branch or draft_pr"));
+        }
         let source = source.into_inner();
-        let tenancy = tenancy_after(&source.spec, caller, Deliver::Branch)?;
+        let tenancy = tenancy_after(&source.spec, caller, deliver)?;
         let entry = self.entry(manner, &tenancy).await?;
         let action = if admit.is_empty() { "run.publish" } else { "run.admit" };
         if !admit.is_empty() {
@@ -129,7 +134,7 @@ impl Engine {
             base_commit: Some(change.base.to_string()),
             continues: None,
             publishes: Some(Publication { run: source.id, exclude, admit }),
-            deliver: Deliver::Branch,
+            deliver,
             ..source.spec
         };
         let login = redirect(&mut spec, repo).await?;
@@ -173,7 +178,7 @@ impl Engine {
     }
 
     /// A request's runs, newest first.
-    async fn attempts(&self, request: &str, reach: Reach) -> Result<Vec<Run>> {
+    pub(crate) async fn attempts(&self, request: &str, reach: Reach) -> Result<Vec<Run>> {
         let filter = RunFilter { reach, request: Some(request.to_owned()), ..RunFilter::default() };
         Ok(self.store.list(filter, Paging { limit: MAX_ATTEMPTS_SEARCHED, offset: 0 }).await?.items)
     }

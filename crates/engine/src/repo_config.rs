@@ -33,6 +33,8 @@ pub struct RepoConfig {
     pub(crate) network_mode: Mode,
     pub(crate) allowed_hosts: Vec<HostRule>,
     pub(crate) allow_binary: AllowBinary,
+    pub(crate) labels: Vec<String>,
+    pub(crate) reviewers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,6 +54,14 @@ struct File {
     image: Option<String>,
     network: Option<NetworkSection>,
     gate: Option<GateSection>,
+    pull_request: Option<PullRequestSection>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PullRequestSection {
+    labels: Option<List<String>>,
+    reviewers: Option<List<String>>,
 }
 
 #[derive(Deserialize)]
@@ -145,7 +155,9 @@ impl RepoConfig {
             let (fault, advice) = explained(fault.without_snippet());
             invalid(&place.unwrap_or_default(), fault, &advice)
         })?;
-        let File { setup, verify, env, image, network, gate } = file.unwrap_or_default();
+        let File { setup, verify, env, image, network, gate, pull_request } =
+            file.unwrap_or_default();
+        let PullRequestSection { labels, reviewers } = pull_request.unwrap_or_default();
         let NetworkSection { mode, allow } = network.unwrap_or_default();
         Ok(Self {
             setup: setup.map(|commands| commands.0),
@@ -154,6 +166,8 @@ impl RepoConfig {
             image,
             network_mode: mode.unwrap_or_default(),
             allowed_hosts: allow.map(|hosts| hosts.0).unwrap_or_default(),
+            labels: labels.map(|it| it.0).unwrap_or_default(),
+            reviewers: reviewers.map(|it| it.0).unwrap_or_default(),
             allow_binary: gate
                 .and_then(|gate| gate.allow_binary)
                 .map(|globs| globs.0)

@@ -5,11 +5,14 @@ use lockwork_directory::{Directory, ResolvedAgent, Terms};
 use lockwork_model::{how_to_price, require_price};
 use lockwork_workspace::{Login, Origin};
 
+use crate::destination::Destination;
 use crate::network::Outlet;
 use crate::{Engine, Means};
 
 pub(crate) struct Warrant {
     pub origin: Origin,
+    /// For a draft pull request.
+    pub destination: Option<Destination>,
     pub terms: Terms,
     pub outlet: Outlet,
     /// A publication has none.
@@ -70,7 +73,15 @@ impl Engine {
                 Outlet { upstream: means.upstream.without_registries(), registries: Vec::new() }
             }
         };
-        Ok(Warrant { origin: self.origin_of(&directory, spec, login)?, terms, outlet, agent })
+        let (mut origin, mut destination) = (self.origin_of(&directory, spec, login)?, None);
+        if spec.deliver == Deliver::DraftPr {
+            let found = destination.insert(Destination::of(spec, &origin, &means.forges).await?);
+            if let Origin::Remote { .. } = origin {
+                // The token is enough to fetch with, too.
+                origin = found.remote.clone();
+            }
+        }
+        Ok(Warrant { origin, destination, terms, outlet, agent })
     }
 }
 

@@ -30,6 +30,15 @@ impl CommitMessage {
         Self(format!("{subject}\n\n{unfinished}Lockwork-Run: {run}\n"))
     }
 
+    pub fn subject(&self) -> &str {
+        self.0.lines().next().unwrap_or_default()
+    }
+
+    /// `reword` gets the subject after its scan, and must give one line that says the same.
+    pub fn reworded(self, reword: fn(&str) -> String) -> Self {
+        Self(reword(self.subject()) + &self.0[self.subject().len()..])
+    }
+
     /// The text, with a trailer for each path that a person admitted.
     pub(crate) fn admitting(&self, paths: &[RepoPath]) -> String {
         let trailer =

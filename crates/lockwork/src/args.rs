@@ -136,8 +136,8 @@ pub struct RunArgs {
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub struct ChoiceArgs {
-    /// none keeps the change here; branch also sends it through the gate [default: none]
-    #[arg(long, value_name = "none|branch", value_parser = deliver)]
+    /// none keeps the change here; branch sends it through the gate, and draft_pr also opens a pull request [default: none]
+    #[arg(long, value_name = "none|branch|draft_pr", value_parser = deliver)]
     deliver: Option<Deliver>,
     /// The model [default: LOCKWORK_MODEL, else chosen from the keys that are set]
     #[arg(long, value_name = "PROVIDER/ID")]
@@ -240,8 +240,8 @@ pub enum RunsCommand {
         /// A run's id, or the start of it
         run: String,
         /// Where it goes
-        #[arg(long, value_parser = ["branch"], ignore_case = true, default_value = "branch")]
-        deliver: String,
+        #[arg(long, value_name = "branch|draft_pr", value_parser = publication, default_value = "branch")]
+        deliver: Deliver,
         /// Leave this file or folder out
         #[arg(long, value_name = "PATH")]
         exclude: Vec<String>,
@@ -273,7 +273,11 @@ pub struct ApplyArgs {
 }
 
 fn deliver(text: &str) -> Result<Deliver, &'static str> {
-    text.trim().parse().map_err(|_| "expected none or branch")
+    text.trim().parse().map_err(|_| "expected none, branch or draft_pr")
+}
+
+fn publication(text: &str) -> Result<Deliver, &'static str> {
+    deliver(text).ok().filter(|it| *it != Deliver::None).ok_or("expected branch or draft_pr")
 }
 
 fn tier(text: &str) -> Result<Tier, &'static str> {

@@ -97,6 +97,7 @@ impl Host {
         let config = self.config()?;
         Ok(Means {
             models,
+            forges: lockwork_forge::Accounts::from_env(&self.env),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),
             upstream: Upstream::from_env(&self.env),

@@ -141,8 +141,8 @@ fn status_of(code: Code) -> StatusCode {
         | ServiceTokenLimitReached
         | UseAgentRunRerun => StatusCode::CONFLICT,
         PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        GitFailed | InvalidConfig | ModelNotConfigured | ModelUnpriced | RepoEmpty
-        | RepoHostNotAllowed | RepoUnreachable => StatusCode::UNPROCESSABLE_ENTITY,
+        ForgeNotConfigured | GitFailed | InvalidConfig | ModelNotConfigured | ModelUnpriced
+        | RepoEmpty | RepoHostNotAllowed | RepoUnreachable => StatusCode::UNPROCESSABLE_ENTITY,
         AgentRunConcurrencyExceeded
         | ServiceDailyLimitReached
         | ServiceInFlightLimitReached
@@ -158,7 +158,9 @@ fn status_of(code: Code) -> StatusCode {
         | ApplyConflict
         | ApplyRefused
         | BudgetExceeded
+        | DraftPrUnsupported
         | Internal
+        | PrCreateFailed
         | ModelAuthFailed
         | ModelQuotaExceeded
         | ModelRequestRejected

@@ -4,6 +4,7 @@
 //! It knows no other Lockwork crate, so that it cannot share a mistake with the code under test.
 
 mod docker;
+mod forge;
 mod git_host;
 mod model;
 mod program;
@@ -14,6 +15,7 @@ mod server;
 mod world;
 
 pub use docker::{DockerDaemon, ImageRoot, Product};
+pub use forge::{GitHubStandIn, Gitea, Mishap};
 pub use git_host::GitHost;
 pub use model::{
     Fault, Purpose, Release, Request, Script, ScriptedModel, Step, Tokens, ToolResult, Wire,

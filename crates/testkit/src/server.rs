@@ -75,9 +75,7 @@ impl Server {
     }
 
     pub fn client(&self, token: Option<&str>) -> Client {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
-        let (url, token) = (self.url.clone(), token.map(str::to_owned));
-        Client { agent: agent.into(), url, token, headers: Vec::new() }
+        Client::at(&self.url, token)
     }
 
     pub fn pid(&self) -> Pid {
@@ -103,6 +101,12 @@ impl Drop for Server {
 }
 
 impl Client {
+    pub(crate) fn at(url: &str, token: Option<&str>) -> Self {
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
+        let (url, token) = (url.to_owned(), token.map(str::to_owned));
+        Self { agent: agent.into(), url, token, headers: Vec::new() }
+    }
+
     pub fn with_token(&self, token: &str) -> Self {
         Self { token: Some(token.to_owned()), ..self.clone() }
     }

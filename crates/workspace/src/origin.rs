@@ -160,6 +160,13 @@ impl Origin {
         Ok((Self::Local(top.to_owned()), Some(Base { branch: branch.map(str::to_owned), commit })))
     }
 
+    /// A local repository's remote `origin`.
+    pub async fn cloned_from(&self) -> Option<Self> {
+        let Self::Local(path) = self else { return None };
+        let url = Git::at(path).args(["remote", "get-url", "origin"]).run().await.ok()?;
+        Self::parse(url.to_str().ok()?.trim(), path).ok()
+    }
+
     /// The user's files, unless this is a URL or a bare repository.
     pub fn work_tree(&self) -> Option<WorkTree> {
         let Self::Local(path) = self else { return None };
@@ -186,6 +193,14 @@ impl Origin {
     pub async fn has_branch_at(&self, branch: &str, commit: &str) -> bool {
         let tip = tokio::time::timeout(PATIENCE, self.tip(Some(branch))).await;
         matches!(tip, Ok(Ok(tip)) if tip.base.commit == commit)
+    }
+
+    /// Fails where the origin cannot be asked.
+    pub async fn has_branch(&self, branch: &str) -> Result<bool> {
+        match self.tip(Some(branch)).await {
+            Err(error) if error.code == Code::InvalidBaseBranch => Ok(false),
+            tip => tip.map(|_| true),
+        }
     }
 
     /// Where `branch` stands now; without one, the origin's `HEAD`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lockwork_core::{
     Account, Code, Error, GateOutcome, RefusedPath, RepoPath, Result, RunEvent, RunResult,
 };
+use lockwork_forge::harmless_subject;
 use lockwork_gate::{CommitMessage, Gate, Policy, Refusal, Target, WorkBranch};
 use lockwork_store::Publish;
 use lockwork_workspace::Diff;
@@ -25,18 +26,13 @@ impl Execution<'_> {
         }
         let (store, owner, spec, id) =
             (&self.engine.store, &self.owner, &self.run.spec, self.run.id);
-        // A publication does not know every copied value that the prompt may quote.
-        let prompt = (spec.publishes.is_none() || spec.copy.is_empty()).then_some(&spec.prompt);
-        let subjects = result.commit_subject.iter().chain(prompt);
-        let subjects: Vec<_> = subjects.map(|subject| self.masker.mask(subject)).collect();
-        let message =
-            CommitMessage::new(subjects.iter().map(AsRef::as_ref), id, result.stopped_reason);
-        let Ground { mirror, base, config, .. } = ground;
+        let message = self.commit_message(result);
+        let Ground { mirror, target_branch, config, .. } = ground;
         let branch = WorkBranch::of_run(id);
         let target = Target {
-            origin: self.origin.clone(),
+            origin: self.destination.as_ref().map_or(&self.origin, |it| &it.remote).clone(),
             mirror: mirror.clone(),
-            base_branch: base.branch.clone(),
+            base_branch: target_branch.clone(),
             branch: branch.clone(),
         };
         let gate = Gate {
@@ -66,12 +62,30 @@ impl Execution<'_> {
         if self.cancel.is_cancelled() {
             return Err(Error::canceled());
         }
-        let (branch, sha) = (branch.to_string(), commit.sha());
+        let earlier = self.earlier_branch().await?;
+        let Publish { branch, sha } =
+            earlier.clone().unwrap_or(Publish { branch: branch.to_string(), sha: commit.sha() });
         store.record_publish(owner, Publish { branch: branch.clone(), sha: sha.clone() }).await?;
-        commit.push(self.cancel).await?;
+        if earlier.is_none() {
+            commit.push(self.cancel).await?;
+        }
         (result.branch, result.head_sha) = (Some(branch.clone()), Some(sha.clone()));
         self.log.events.emit(RunEvent::Pushed { branch, sha });
-        Ok(())
+        self.propose(ground, result).await
+    }
+
+    pub(super) fn commit_message(&self, result: &RunResult) -> CommitMessage {
+        let subjects = result.commit_subject.iter().chain(self.quotable_prompt());
+        let subjects = Vec::from_iter(subjects.map(|subject| self.masker.mask(subject)));
+        let subjects = subjects.iter().map(AsRef::as_ref);
+        let message = CommitMessage::new(subjects, self.run.id, result.stopped_reason);
+        if self.destination.is_some() { message.reworded(harmless_subject) } else { message }
+    }
+
+    /// A publication does not know every copied value that the prompt may quote.
+    pub(super) fn quotable_prompt(&self) -> Option<&String> {
+        let spec = &self.run.spec;
+        (spec.publishes.is_none() || spec.copy.is_empty()).then_some(&spec.prompt)
     }
 
     fn admitted(&self, diff: &Diff) -> Vec<RepoPath> {

@@ -54,7 +54,7 @@ impl Remote {
                 let body = PublishBody {
                     exclude: publish.exclude,
                     admit: publish.admit,
-                    ..PublishBody::default()
+                    deliver: Some(publish.deliver),
                 };
                 Call::post(&[RUNS, &run, "publish"]).sending(body)
             }

@@ -50,8 +50,9 @@ pub async fn run(command: RunsCommand, format: Format) -> Result<ExitCode> {
             print_patch(backend.kept_work(&run).await?, side.as_deref(), format)?
         }
         RunsCommand::Apply(args) => apply::run(&host, backend, args, format).await?,
-        RunsCommand::Publish { run, exclude, admit, repo, .. } => {
-            let publish = Publish { exclude, admit, repo: host::origin(repo)?, manner: QUEUED };
+        RunsCommand::Publish { run, deliver, exclude, admit, repo } => {
+            let publish =
+                Publish { deliver, exclude, admit, repo: host::origin(repo)?, manner: QUEUED };
             return launching::start(
                 backend,
                 Order::Publish(run, publish),

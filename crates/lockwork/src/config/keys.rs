@@ -22,7 +22,7 @@ macro_rules! key {
 #[rustfmt::skip]
 pub static DECLARATIONS: &[Declaration] = &[
     key!("run.deliver", Text, "none keeps a change here; branch sends it through the gate",
-        |config, given| config.run.deliver = Some(given.parsed("none or branch")?))
+        |config, given| config.run.deliver = Some(given.parsed("none, branch or draft_pr")?))
         .defaults_to(|| Deliver::default().to_string()),
     key!("run.model", Text, "provider/id; unset, it is chosen from the keys that are set",
         |config, given| config.run.model = Some(given.model()?))

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use lockwork_core::{Actor, Code, GateOutcome, Run, RunResult, RunSpec, path_flag, shell_quoted};
+use lockwork_core::{
+    Actor, Code, Deliver, GateOutcome, Run, RunResult, RunSpec, inert_line, path_flag, shell_quoted,
+};
 
 use super::style::{BOLD, DIM, paint};
 use super::tell;
@@ -41,6 +43,11 @@ fn commands(run: &Run) -> Vec<(&'static str, String)> {
         return Vec::new();
     }
     let mut commands = match &result.branch {
+        Some(_) if run.spec.deliver == Deliver::DraftPr => match &result.pr_url {
+            Some(url) => vec![("review it", inert_line(url).into_owned())],
+            None if has_code(run, Code::DraftPrUnsupported) => Vec::new(),
+            None => vec![("try again", format!("lockwork runs publish {id} --deliver draft_pr"))],
+        },
         // A merge would stumble on the user's own edits, or keep what a later attempt undid.
         Some(_)
             if run.spec.repo.starts_with('/')
@@ -149,8 +156,9 @@ fn publishing(run: &Run, result: &RunResult) -> Vec<(&'static str, String)> {
         let flags = flags.chain(admitted.map(|name| ("admit", name)));
         let flags = flags.map(|(flag, path)| format!(" {}", path_flag(flag, path)));
         format!(
-            "lockwork runs publish {} --deliver branch{}",
+            "lockwork runs publish {} --deliver {}{}",
             run.id.short(),
+            run.spec.deliver,
             String::from_iter(flags)
         )
     };

@@ -209,6 +209,7 @@ impl Progress {
             RunEvent::Pushed { branch, sha } => {
                 line("branch", &one_line(&format!("{branch} at {sha:.10}")))
             }
+            RunEvent::Proposed { url } => line("draft", &one_line(&url)),
             RunEvent::Ended { .. } => Vec::new(),
         }
     }

@@ -77,6 +77,7 @@ pub fn details(run: &Run) -> Result<()> {
             result.denied_hosts.iter().map(|host| inert_line(host).into_owned()).collect(),
         );
         add("branch", result.branch.iter().map(|name| inert_line(name).into_owned()).collect());
+        add("draft", result.pr_url.iter().map(|url| inert_line(url).into_owned()).collect());
         if result.gate != GateOutcome::NotApplicable {
             add("gate", vec![result.gate.to_string()]);
         }

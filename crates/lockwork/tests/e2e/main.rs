@@ -17,6 +17,7 @@ mod meter;
 mod models;
 mod network;
 mod publishing;
+mod pull_requests;
 mod registries;
 mod repositories;
 mod server;

@@ -95,7 +95,7 @@ with_choices!(
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct PublishBody {
-    /// Only `branch`.
+    /// `branch` unless given.
     pub deliver: Option<Deliver>,
     pub exclude: Vec<String>,
     /// It takes a LEAD of the owning team.
@@ -191,10 +191,8 @@ async fn publish(
     Json(body): Json<PublishBody>,
 ) -> Reply<Created<Receipt>> {
     let run = app.engine.find(&caller, &id).await?;
-    if body.deliver == Some(Deliver::None) {
-        return Err(invalid("`deliver` must be `branch`").into());
-    }
     let publish = Publish {
+        deliver: body.deliver.unwrap_or(Deliver::Branch),
         exclude: body.exclude,
         admit: body.admit,
         repo: None,

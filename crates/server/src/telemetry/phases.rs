@@ -68,6 +68,7 @@ impl Phases {
                 self.gate(at, findings.iter().all(|it| it.severity != Severity::Critical))
             }
             RunEvent::Pushed { .. } => Some(phase("push", since_mark, true)),
+            RunEvent::Proposed { .. } => Some(phase("pull request", since_mark, true)),
             RunEvent::Ended { error: Some(error), .. } if error.code == Code::PushFailed => {
                 Some(phase("push", since_mark, false))
             }

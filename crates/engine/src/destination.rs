@@ -1,0 +1,53 @@
+//! Where a draft pull request goes: a forge, and the remote that its branch is pushed to.
+
+use lockwork_core::{Code, Error, Result, RunSpec};
+use lockwork_forge::{Accounts, Forge};
+use lockwork_workspace::{Login, Origin};
+use secrecy::ExposeSecret;
+
+/// Forges take any name beside a token, and GitHub's apps need this one.
+const TOKEN_USER: &str = "x-access-token";
+
+pub(crate) struct Destination {
+    pub remote: Origin,
+    pub forge: Box<dyn Forge>,
+    /// For masking.
+    pub secrets: Vec<String>,
+}
+
+impl Destination {
+    pub async fn of(spec: &RunSpec, origin: &Origin, accounts: &Accounts) -> Result<Self> {
+        let remote = match origin {
+            Origin::Local(_) if spec.tenancy.repo_id.is_none() => origin.cloned_from().await,
+            _ => Some(origin.clone()),
+        };
+        let mut secrets = remote.as_ref().map(Origin::secrets).unwrap_or_default();
+        let Some(Origin::Remote { url, login, acts_as_user }) = remote else {
+            return Err(Error::new(
+                Code::ForgeNotConfigured,
+                "a pull request needs a repository on a forge, or a clone whose `origin` is one",
+                "deliver a branch instead",
+            ));
+        };
+        let place = accounts.locate(&url)?;
+        let token = match login.as_ref().and_then(|login| login.password.clone()) {
+            Some(password) => password,
+            None if acts_as_user => accounts.token(&place).await?,
+            None => {
+                return Err(Error::new(
+                    Code::ForgeNotConfigured,
+                    "the repository was registered without a name and a token",
+                    "give its URL again as https://name:token@…, with `lockwork repos change`",
+                ));
+            }
+        };
+        secrets.push(token.expose_secret().to_owned());
+        let user = login.map_or_else(|| TOKEN_USER.into(), |login| login.user);
+        let login = Some(Login { user, password: Some(token.clone()) });
+        Ok(Self {
+            remote: Origin::Remote { url, login, acts_as_user },
+            forge: accounts.connect(&place, token)?,
+            secrets,
+        })
+    }
+}

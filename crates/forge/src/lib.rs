@@ -1,0 +1,114 @@
+//! Forges: finding a repository's, and opening a draft pull request on it.
+
+mod accounts;
+mod api;
+mod description;
+mod gitea;
+mod github;
+mod text;
+
+use std::time::Duration;
+
+use lockwork_core::{Code, Error, Result};
+use url::Url;
+
+pub use self::accounts::{Accounts, Place};
+pub use self::api::Failure;
+pub use self::description::{Description, TEMPLATE_FOLDERS, TEMPLATE_NAME};
+pub use self::text::harmless_subject;
+
+const ATTEMPTS: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+
+/// One repository on a forge, with a token for it.
+#[async_trait::async_trait]
+pub trait Forge: Send + Sync {
+    /// Fails unless the token can see the repository, and that is not archived.
+    async fn check(&self) -> Result<(), Failure>;
+    /// In any state.
+    async fn find(&self, branch: &str, base: &str) -> Result<Option<PullRequest>, Failure>;
+    async fn create_draft(&self, draft: &Draft<'_>) -> Result<PullRequest, Failure>;
+    async fn close(&self, number: u64) -> Result<(), Failure>;
+    async fn pass_check(&self, sha: &str, name: &str, summary: &str) -> Result<(), Failure>;
+    async fn label(&self, number: u64, labels: &[String]) -> Result<(), Failure>;
+    /// A team is `organization/team`.
+    async fn ask_for_review(&self, pull: &PullRequest, reviewers: &[String])
+    -> Result<(), Failure>;
+}
+
+pub struct Draft<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: String,
+    pub body: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: Url,
+    pub state: State,
+    pub author: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Draft,
+    Ready,
+    Closed,
+    Merged,
+}
+
+impl dyn Forge {
+    /// The branch's pull request, which is opened unless it has one. A reply may be lost after the
+    /// forge has acted, so every attempt looks first.
+    pub async fn open(&self, draft: &Draft<'_>) -> Result<PullRequest> {
+        let (mut attempt, mut has_asked) = (1, false);
+        loop {
+            match self.try_to_open(draft, &mut has_asked).await {
+                Err(Failure::Passing(_)) if attempt < ATTEMPTS => {}
+                opened => return opened.map_err(not_opened),
+            }
+            tokio::time::sleep(FIRST_PAUSE * attempt).await;
+            attempt += 1;
+        }
+    }
+
+    async fn try_to_open(
+        &self,
+        draft: &Draft<'_>,
+        has_asked: &mut bool,
+    ) -> Result<PullRequest, Failure> {
+        let pull = match self.find(draft.branch, draft.base).await? {
+            Some(found) => found,
+            None => {
+                *has_asked = true;
+                self.create_draft(draft).await?
+            }
+        };
+        match pull.state {
+            // The forge ignored the wish for a draft. An older one, a person has marked ready.
+            State::Ready if *has_asked => self.close(pull.number).await.and(Err(Failure::NoDrafts)),
+            State::Closed => Err(Failure::Closed(pull.url)),
+            State::Draft | State::Ready | State::Merged => Ok(pull),
+        }
+    }
+}
+
+fn not_opened(failure: Failure) -> Error {
+    match failure {
+        Failure::NoDrafts => Error::new(
+            Code::DraftPrUnsupported,
+            "the repository cannot hold draft pull requests, so none was opened",
+            "the branch is pushed; open a pull request for it yourself",
+        ),
+        Failure::Closed(_) => {
+            Error::new(Code::PrCreateFailed, failure.to_string(), "reopen it, or run again")
+        }
+        failure => Error::new(
+            Code::PrCreateFailed,
+            format!("could not open the pull request: {failure}"),
+            "the branch is pushed; check that the token may open pull requests, and publish again",
+        ),
+    }
+}
