@@ -7,6 +7,7 @@ mod error;
 mod event;
 mod id;
 mod limits;
+mod loopback;
 mod model;
 mod money;
 mod path;
@@ -23,6 +24,7 @@ pub use id::{
     TokenId, UserId,
 };
 pub use limits::{Limits, Tier};
+pub use loopback::is_loopback;
 pub use model::ModelName;
 pub use money::Usd;
 pub use path::RepoPath;

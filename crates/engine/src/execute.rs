@@ -2,6 +2,7 @@
 
 mod attempt;
 mod equipment;
+mod ground;
 mod propose;
 mod publish;
 mod script;
@@ -14,27 +15,24 @@ use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use lockwork_broker::HostRule;
 use lockwork_core::{
     Account, AuditEntry, Code, Error, Finding, ModelName, Payer, Publication, Result, Run,
-    RunEvent, RunResult, RunStatus, SetUpReport, listed,
+    RunEvent, RunResult, RunStatus, SetUpReport,
 };
 use lockwork_directory::{Caller, Cancel, Permitted, ResolvedAgent, Terms};
 use lockwork_model::Model;
 use lockwork_scan::Masker;
 use lockwork_store::{Mark, Owner};
-use lockwork_workspace::{Base, Diff, Mirror, Origin, Start};
-use tokio::sync::OnceCell;
+use lockwork_workspace::{Diff, Origin, Start};
 use tokio_util::sync::CancellationToken;
 
-use self::equipment::Equipment;
+use self::ground::Ground;
 use crate::accounts::RunLedger;
 use crate::destination::Destination;
 use crate::live::CANCEL_POLL_INTERVAL;
 use crate::log::{Log, mask, masked};
 use crate::network::{DeniedHosts, Outlet};
 use crate::queue::Turn;
-use crate::repo_config::RepoConfig;
 use crate::warrant::Warrant;
 use crate::{Engine, Launched, Means, blocking, keep};
 
@@ -57,16 +55,6 @@ struct Execution<'a> {
     cancel: &'a CancellationToken,
     /// Why, if it was the platform that canceled the run.
     halted_by: OnceLock<Error>,
-}
-
-/// The repository, as a run finds it.
-struct Ground {
-    mirror: Mirror,
-    base: Base,
-    /// The branch that a delivery is meant for.
-    target_branch: Option<String>,
-    config: RepoConfig,
-    equipment: OnceCell<Equipment>,
 }
 
 impl Engine {
@@ -232,40 +220,6 @@ impl Execution<'_> {
         result.verification = self.verify(diff.change(), &start.copies, &ground).await?;
         verify::require(&ground.config.verify, result)?;
         self.publish(&diff, &ground, result).await
-    }
-
-    async fn ground(&self) -> Result<Ground> {
-        let (spec, mirrors) = (&self.run.spec, self.engine.home.mirrors());
-        let commit =
-            spec.base_commit.as_deref().map(str::parse).transpose().map_err(Error::internal)?;
-        let update = Mirror::update(
-            &mirrors,
-            spec.tenancy.repo_id,
-            &self.origin,
-            spec.base_branch.as_deref(),
-            commit,
-        );
-        let (mirror, base) =
-            self.cancel.run_until_cancelled(update).await.ok_or_else(Error::canceled)??;
-        let target_branch =
-            self.cancel.run_until_cancelled(self.target_branch(&mirror, &base)).await;
-        let target_branch = target_branch.ok_or_else(Error::canceled)??;
-        let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
-        self.check_image(&config)?;
-        let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());
-        self.log.events.emit(RunEvent::WorkspaceReady { base_branch, base_sha });
-        if config.narrow_network(self.terms.settings.max_network_mode) {
-            self.notice(format!(
-                "this platform limits the network mode to {}",
-                config.network_mode
-            ));
-        }
-        let is_barred = |host: &mut HostRule| self.terms.check_host(&host.to_string()).is_err();
-        let barred = Vec::from_iter(config.allowed_hosts.extract_if(.., is_barred));
-        if !barred.is_empty() {
-            self.notice(format!("this platform does not allow {}", listed(barred.iter(), 3)));
-        }
-        Ok(Ground { mirror, base, target_branch, config, equipment: OnceCell::new() })
     }
 
     fn notice(&self, text: impl Into<String>) {

@@ -7,8 +7,8 @@ use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use lockwork_core::{Code, Error};
-use url::{Host, Url};
+use lockwork_core::{Code, Error, is_loopback};
+use url::Url;
 
 use crate::reply::Reply;
 
@@ -20,13 +20,8 @@ pub struct Guard {
 impl Guard {
     /// On any port, since a tunnel may lead here from another.
     fn is_own_host(&self, url: &Url) -> bool {
-        let is_local = match url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        };
-        is_local || self.public_url.as_ref().is_some_and(|public| public.host() == url.host())
+        is_loopback(url)
+            || self.public_url.as_ref().is_some_and(|public| public.host() == url.host())
     }
 
     fn admits(&self, request: &Request) -> bool {

@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockwork_core::{Code, Error, Result};
+use lockwork_core::{Code, Error, Result, is_loopback};
 use lockwork_trust::{CaFile, Trust, is_about_certificates};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, Response, StatusCode, redirect};
@@ -163,13 +163,5 @@ fn server_url(text: &str) -> Result<Url> {
     match url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none() {
         true => Ok(url),
         false => Err(invalid("holds a credential, a query or a fragment")),
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        _ => url.domain() == Some("localhost"),
     }
 }
