@@ -222,6 +222,10 @@ impl Execution<'_> {
         self.publish(&diff, &ground, result).await
     }
 
+    async fn unless_canceled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.ok_or_else(Error::canceled)
+    }
+
     fn notice(&self, text: impl Into<String>) {
         self.log.events.emit(RunEvent::Notice { text: text.into() });
     }

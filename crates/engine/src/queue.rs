@@ -84,20 +84,14 @@ impl Rules {
     fn check_room_to_wait(&self, run: RunId, queue: &[Standing], due: &[RunId]) -> Result<()> {
         let waits =
             |it: &&Standing| it.lane == Lane::Server && !it.is_admitted && !due.contains(&it.run);
-        let Some(new) = queue.iter().filter(waits).find(|it| it.run == run) else { return Ok(()) };
+        let waiting = Vec::from_iter(queue.iter().filter(waits));
+        let Some(new) = waiting.iter().find(|it| it.run == run) else { return Ok(()) };
         let most = self.directory.settings_at(SettingsScope::Team(new.team)).max_queued_per_team;
-        let (message, limit) = if queue
-            .iter()
-            .filter(waits)
-            .filter(|it| it.team == new.team)
-            .count()
-            > most as usize
-        {
-            (
-                format!("the queue of the repository's team is full, at {most} runs"),
-                "workspace.agentRunMaxQueuedPerTeam",
-            )
-        } else if queue.iter().filter(waits).count() > room::most_waiting() {
+        let of_team = waiting.iter().filter(|it| it.team == new.team).count();
+        let (message, limit) = if of_team > most as usize {
+            let message = format!("the queue of the repository's team is full, at {most} runs");
+            (message, "workspace.agentRunMaxQueuedPerTeam")
+        } else if waiting.len() > room::most_waiting() {
             ("the server's queue is full".to_owned(), "its limit on open files")
         } else {
             return Ok(());

@@ -103,10 +103,10 @@ impl Accounts {
             (Kind::GitHub, _) => &["api", "v3"],
         };
         let api = Api::new(root, token, self.trust.clone())?.beneath(version);
-        let api = api.beneath(&["repos", owner, name]);
+        let github = GitHub { api: api.beneath(&["repos", owner, name]), owner: owner.clone() };
         Ok(match kind {
-            Kind::GitHub => Box::new(GitHub { api, owner: owner.clone() }),
-            Kind::Gitea => Box::new(Gitea(GitHub { api, owner: owner.clone() })),
+            Kind::GitHub => Box::new(github),
+            Kind::Gitea => Box::new(Gitea(github)),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockwork_core::{Error, Result};
+use lockwork_core::Result;
 use lockwork_guest::{Guest, HOME, WORKSPACE};
 use lockwork_sandbox::{Backend, BackendName, Env, Sandbox, Spec, USUAL_PATH};
 use lockwork_workspace::{Change, Checkout, SetUp};
@@ -119,10 +119,10 @@ impl Execution<'_> {
         work: impl FnOnce(Guest) -> Work,
     ) -> Result<(Work::Output, bool)> {
         let (sandbox, _network) = self.start_sandbox(checkout, ground, Some(access)).await?;
-        let done = self.cancel.run_until_cancelled(work(sandbox.guest().clone())).await;
+        let done = self.unless_canceled(work(sandbox.guest().clone())).await;
         let has_exceeded = sandbox.has_exceeded();
         sandbox.stop().await;
-        Ok((done.ok_or_else(Error::canceled)?, has_exceeded))
+        Ok((done?, has_exceeded))
     }
 
     /// Its network lasts until the handle is dropped. One that runs no commands needs no `access`.

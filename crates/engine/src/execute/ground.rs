@@ -31,11 +31,8 @@ impl Execution<'_> {
             spec.base_branch.as_deref(),
             commit,
         );
-        let (mirror, base) =
-            self.cancel.run_until_cancelled(update).await.ok_or_else(Error::canceled)??;
-        let target_branch =
-            self.cancel.run_until_cancelled(self.target_branch(&mirror, &base)).await;
-        let target_branch = target_branch.ok_or_else(Error::canceled)??;
+        let (mirror, base) = self.unless_canceled(update).await??;
+        let target_branch = self.unless_canceled(self.target_branch(&mirror, &base)).await??;
         let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
         self.check_image(&config)?;
         let (base_branch, base_sha) = (base.branch.clone(), base.commit.to_string());

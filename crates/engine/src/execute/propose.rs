@@ -15,8 +15,8 @@ use crate::log::{mask, masked};
 const CHECK_NAME: &str = "lockwork/gate";
 
 impl Execution<'_> {
-    /// The branch that the change is meant for. Whatever would stop a pull request shows here,
-    /// before anything is spent.
+    /// The branch that the change is meant for. A forge or a base that would stop a pull request
+    /// shows here, before anything is spent.
     pub(super) async fn target_branch(
         &self,
         mirror: &Mirror,
@@ -45,9 +45,8 @@ impl Execution<'_> {
         let Some(destination) = &self.destination else { return Ok(None) };
         let request = self.run.work_request_id.to_string();
         let runs = self.engine.attempts(&request, Reach::Everything).await?;
-        let is_akin = |it: &&Run| {
-            it.spec.deliver == Deliver::DraftPr && content(it, &runs) == content(&self.run, &runs)
-        };
+        let own = content(&self.run, &runs);
+        let is_akin = |it: &&Run| it.spec.deliver == Deliver::DraftPr && content(it, &runs) == own;
         for run in runs.iter().filter(is_akin) {
             if let Some(pushed) = self.engine.store.publish(run.id).await?
                 && destination.remote.has_branch(&pushed.branch).await?
@@ -68,8 +67,7 @@ impl Execution<'_> {
         let base = base.ok_or_else(|| Error::internal("the forge names no default branch"))?;
         let (title, body) = self.describe_proposal(ground, result).await?;
         let (forge, draft) = (&destination.forge, Draft { branch, base, title, body });
-        let opened = self.cancel.run_until_cancelled(forge.open(&draft)).await;
-        let pull = opened.ok_or_else(Error::canceled)??;
+        let pull = self.unless_canceled(forge.open(&draft)).await??;
         self.log.events.emit(RunEvent::Proposed { url: pull.url.to_string() });
 
         // The pull request stands without these.

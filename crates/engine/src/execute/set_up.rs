@@ -87,8 +87,7 @@ impl Execution<'_> {
                 Found::Busy => self.notice("waiting for another run's set-up, to share it"),
             }
             has_waited = true;
-            let pause = self.cancel.run_until_cancelled(tokio::time::sleep(WAIT_POLL_INTERVAL));
-            pause.await.ok_or_else(Error::canceled)?;
+            self.unless_canceled(tokio::time::sleep(WAIT_POLL_INTERVAL)).await?;
         }
     }
 
