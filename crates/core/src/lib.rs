@@ -29,9 +29,9 @@ pub use model::ModelName;
 pub use money::Usd;
 pub use path::RepoPath;
 pub use run::{
-    AgentPin, AgentScope, Asked, Deliver, FileChange, Finding, FindingSource, GateOutcome,
-    Operation, Publication, RefusedPath, Run, RunResult, RunSpec, RunStatus, SetUpReport, Severity,
-    StoppedReason, Verification, Verified,
+    AgentPin, AgentScope, Asked, Deliver, FileChange, Finding, FindingSource, FollowUp,
+    FollowUpKind, GateOutcome, Operation, Publication, RefusedPath, Run, RunResult, RunSpec,
+    RunStatus, SetUpReport, Severity, StoppedReason, Verification, Verified,
 };
 pub use tenancy::{Actor, AuditEntry, MonthlyCap, Page, Paging, Payer, Reach, Record, Tenancy};
 pub use text::{cleaned, inert, inert_line, is_active, listed, path_flag, shell_quoted, shortened};

@@ -54,7 +54,7 @@ pub struct RunSpec {
     #[serde(flatten)]
     pub tenancy: Tenancy,
     pub prompt: String,
-    /// What a re-run adds to the prompt, for this attempt alone.
+    /// What a re-run or a follow-up adds to the prompt, for this attempt alone.
     pub instructions: Option<String>,
     /// An absolute path, or a git URL without its credentials.
     pub repo: String,
@@ -71,6 +71,10 @@ pub struct RunSpec {
     pub continues: Option<RunId>,
     /// Set for a run with no agent, which only sends kept work through the gate.
     pub publishes: Option<Publication>,
+    /// Set for a follow-up round, which adds to a pull request instead of opening one.
+    pub follows: Option<FollowUp>,
+    /// The issue that its pull request closes.
+    pub issue: Option<u64>,
     pub deliver: Deliver,
     pub model: ModelName,
     /// Hosts that the operator lets the sandbox reach.
@@ -124,6 +128,27 @@ impl RunSpec {
     pub fn excluded(&self) -> &[String] {
         self.publishes.as_ref().map_or(&[], |publication| &publication.exclude)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FollowUp {
+    pub kind: FollowUpKind,
+    /// The pull request's.
+    pub number: u64,
+    pub url: String,
+    pub branch: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FollowUpKind {
+    /// What reviewers asked for.
+    Fix,
+    /// Merge the newer base.
+    Update,
+    /// A failed check.
+    Repair,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -77,6 +77,9 @@ pub struct Settings {
     /// Further `host[:port]` on which a LEAD may register repositories.
     #[serde(rename = "github.repositoryHosts")]
     pub repository_hosts: Vec<String>,
+    /// Whether reviews, commands and failed checks on a forge start runs.
+    #[serde(rename = "github.prFeedbackAutomationsEnabled")]
+    pub follows_up: bool,
 }
 
 impl Default for Settings {
@@ -103,6 +106,7 @@ impl Default for Settings {
             runtimes: Vec::new(),
             images: PUBLIC_IMAGES.map(|name| format!("{name}:*")).into(),
             repository_hosts: Vec::new(),
+            follows_up: true,
         }
     }
 }

@@ -178,6 +178,8 @@ impl Engine {
             copy: found.copied,
             continues: None,
             publishes: None,
+            follows: None,
+            issue: None,
             deliver,
             model,
             limits,

@@ -1,6 +1,8 @@
 //! A repository's own settings. They come from the user's checkout or the base branch, and never
 //! from a workspace.
 
+mod pull_request;
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::fs;
@@ -18,6 +20,7 @@ use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
+pub(crate) use self::pull_request::PullRequestConfig;
 use crate::start::own_tree;
 
 pub const FILE_NAME: &str = ".lockwork.yml";
@@ -33,8 +36,7 @@ pub struct RepoConfig {
     pub(crate) network_mode: Mode,
     pub(crate) allowed_hosts: Vec<HostRule>,
     pub(crate) allow_binary: AllowBinary,
-    pub(crate) labels: Vec<String>,
-    pub(crate) reviewers: Vec<String>,
+    pub(crate) pull_request: PullRequestConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -54,14 +56,7 @@ struct File {
     image: Option<String>,
     network: Option<NetworkSection>,
     gate: Option<GateSection>,
-    pull_request: Option<PullRequestSection>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PullRequestSection {
-    labels: Option<List<String>>,
-    reviewers: Option<List<String>>,
+    pull_request: Option<PullRequestConfig>,
 }
 
 #[derive(Deserialize)]
@@ -157,7 +152,6 @@ impl RepoConfig {
         })?;
         let File { setup, verify, env, image, network, gate, pull_request } =
             file.unwrap_or_default();
-        let PullRequestSection { labels, reviewers } = pull_request.unwrap_or_default();
         let NetworkSection { mode, allow } = network.unwrap_or_default();
         Ok(Self {
             setup: setup.map(|commands| commands.0),
@@ -166,8 +160,7 @@ impl RepoConfig {
             image,
             network_mode: mode.unwrap_or_default(),
             allowed_hosts: allow.map(|hosts| hosts.0).unwrap_or_default(),
-            labels: labels.map(|it| it.0).unwrap_or_default(),
-            reviewers: reviewers.map(|it| it.0).unwrap_or_default(),
+            pull_request: pull_request.unwrap_or_default(),
             allow_binary: gate
                 .and_then(|gate| gate.allow_binary)
                 .map(|globs| globs.0)

@@ -18,7 +18,7 @@ use crate::github::GitHub;
 
 const GH_PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Kind {
     GitHub,
     Gitea,
@@ -91,6 +91,11 @@ impl Accounts {
         })
     }
 
+    /// What the site's webhooks may be signed with, for any of its repositories.
+    pub fn webhook_secret(&self, place: &Place) -> Option<&SecretString> {
+        self.env.get(&format!("{}_WEBHOOK_SECRET", place.kind.prefix()))
+    }
+
     pub fn connect(&self, place: &Place, token: SecretString) -> Result<Box<dyn Forge>> {
         let Place { kind, site, owner, name } = place;
         let mut root = site.clone();
@@ -127,7 +132,19 @@ impl Accounts {
     }
 }
 
+/// Its web address, in lower case: the same for every spelling of its URL.
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let path = format!("{}/{}", self.owner, self.name).to_lowercase();
+        write!(f, "{}/{path}", self.site.as_str().trim_end_matches('/'))
+    }
+}
+
 impl Place {
+    pub fn site(&self) -> &Url {
+        &self.site
+    }
+
     /// Over HTTP the whole origin must be the site's, since git will be given the site's token.
     fn on(kind: Kind, site: Url, remote: &str) -> Option<Self> {
         let remote = match remote.contains("://") {

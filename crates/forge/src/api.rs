@@ -25,6 +25,8 @@ pub enum Failure {
     /// Another attempt may do better. The forge may have acted all the same.
     Passing(String),
     Refused(StatusCode, String),
+    /// A rate limit that holds for this much longer.
+    Limited(Duration),
     NoDrafts,
     Archived,
     Closed(Url),
@@ -36,6 +38,9 @@ impl Display for Failure {
             Self::Passing(why) => f.write_str(why),
             Self::Refused(status, why) => {
                 write!(f, "the forge answered {}: {why}", status.as_u16())
+            }
+            Self::Limited(wait) => {
+                write!(f, "the forge's rate limit holds for another {} s", wait.as_secs())
             }
             Self::Archived => f.write_str("it is archived"),
             Self::Closed(url) => write!(f, "the branch's pull request was closed: {url}"),
@@ -116,10 +121,7 @@ impl Api {
                 Some(wait) if wait <= LONGEST_WAIT && waits < MAX_WAITS => {
                     tokio::time::sleep(wait).await
                 }
-                Some(wait) => {
-                    let why = format!("its rate limit holds for another {} s", wait.as_secs());
-                    return Err(Failure::Refused(status, why));
-                }
+                Some(wait) => return Err(Failure::Limited(wait)),
                 None if status.is_server_error() => {
                     return Err(Failure::Passing(Failure::Refused(status, said).to_string()));
                 }

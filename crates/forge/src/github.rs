@@ -24,6 +24,10 @@ pub(crate) struct Pull {
     merged_at: Option<String>,
     #[serde(default)]
     user: Value,
+    title: String,
+    head: Value,
+    #[serde(default)]
+    base: Value,
 }
 
 impl Pull {
@@ -39,7 +43,10 @@ impl Pull {
             (None, _, false) => State::Ready,
         };
         let author = self.user["login"].as_str().unwrap_or_default().to_owned();
-        Ok(PullRequest { number: self.number, url, state, author })
+        let text = |it: &Value| it.as_str().unwrap_or_default().to_owned();
+        let (base_branch, head_sha) = (text(&self.base["ref"]), text(&self.head["sha"]));
+        let (number, title) = (self.number, self.title);
+        Ok(PullRequest { number, url, state, author, title, base_branch, head_sha, ended_at: None })
     }
 }
 

@@ -5,17 +5,25 @@ mod api;
 mod description;
 mod gitea;
 mod github;
+mod hook;
 mod text;
+mod thread;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lockwork_core::{Code, Error, Result};
-use url::Url;
+use secrecy::SecretString;
 
 pub use self::accounts::{Accounts, Place};
 pub use self::api::Failure;
 pub use self::description::{Description, TEMPLATE_FOLDERS, TEMPLATE_NAME};
+pub use self::hook::{About, Hook};
 pub use self::text::harmless_subject;
+pub use self::thread::{
+    Access, Author, Changed, Check, CheckState, Issue, LogId, PullRequest, Remark, RemarkKind,
+    State, Thread,
+};
 
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -34,6 +42,44 @@ pub trait Forge: Send + Sync {
     /// A team is `organization/team`.
     async fn ask_for_review(&self, pull: &PullRequest, reviewers: &[String])
     -> Result<(), Failure>;
+
+    /// One that git can use now. An app's lasts only an hour.
+    async fn token(&self) -> Result<SecretString, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    /// Whose the token is.
+    async fn login(&self) -> Result<String, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    /// Through teams and groups too.
+    async fn access_of(&self, _login: &str) -> Result<Access, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+
+    async fn pull(&self, _number: u64) -> Result<PullRequest, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    async fn issue(&self, _number: u64) -> Result<Issue, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    /// Oldest first.
+    async fn remarks(&self, _thread: Thread) -> Result<Vec<Remark>, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    async fn say(&self, _thread: Thread, _text: &str) -> Result<(), Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    async fn checks(&self, _sha: &str) -> Result<Vec<Check>, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    /// Its end, if it is long.
+    async fn log(&self, _log: &LogId) -> Result<String, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
+    /// In any state, from `since` on. Asked again with the same time, it is a conditional request.
+    async fn changed(&self, _since: Timestamp) -> Result<Vec<Changed>, Failure> {
+        Err(Failure::Passing("not built".into()))
+    }
 }
 
 pub struct Draft<'a> {
@@ -41,22 +87,6 @@ pub struct Draft<'a> {
     pub base: &'a str,
     pub title: String,
     pub body: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct PullRequest {
-    pub number: u64,
-    pub url: Url,
-    pub state: State,
-    pub author: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Draft,
-    Ready,
-    Closed,
-    Merged,
 }
 
 impl dyn Forge {

@@ -128,7 +128,9 @@ fn status_of(code: Code) -> StatusCode {
         OrgBudgetExceeded | TeamBudgetExceeded | UserBudgetExceeded => StatusCode::PAYMENT_REQUIRED,
         AgentRunsDisabled
         | Forbidden
+        | InstallationRetired
         | InsufficientScope
+        | RepoAccessDenied
         | NotAllowedHere
         | RepositoryViewOnly
         | ServiceConnectionNotAllowed
@@ -157,6 +159,7 @@ fn status_of(code: Code) -> StatusCode {
         | AgentStuck
         | ApplyConflict
         | ApplyRefused
+        | BranchMoved
         | BudgetExceeded
         | DraftPrUnsupported
         | Internal
@@ -165,7 +168,10 @@ fn status_of(code: Code) -> StatusCode {
         | ModelQuotaExceeded
         | ModelRequestRejected
         | ModelUnavailable
+        | MergeUnresolved
+        | PullRequestClosed
         | PushFailed
+        | SigningFailed
         | RunCanceled
         | RunOwnerLost
         | RunTimedOut

@@ -15,7 +15,7 @@ mod server;
 mod world;
 
 pub use docker::{DockerDaemon, ImageRoot, Product};
-pub use forge::{GitHubStandIn, Gitea, Mishap};
+pub use forge::{GitHubStandIn, Gitea, Mishap, On, SeenPull, Stage, Who};
 pub use git_host::GitHost;
 pub use model::{
     Fault, Purpose, Release, Request, Script, ScriptedModel, Step, Tokens, ToolResult, Wire,

@@ -11,6 +11,7 @@ use lockwork_workspace::{Base, Files, Mirror};
 
 use super::{Execution, Ground};
 use crate::log::{mask, masked};
+use crate::repo_config::PullRequestConfig;
 
 const CHECK_NAME: &str = "lockwork/gate";
 
@@ -71,7 +72,7 @@ impl Execution<'_> {
         self.log.events.emit(RunEvent::Proposed { url: pull.url.to_string() });
 
         // The pull request stands without these.
-        let (labels, reviewers) = (&ground.config.labels, &ground.config.reviewers);
+        let PullRequestConfig { labels, reviewers, .. } = &ground.config.pull_request;
         let trimmings = [
             Some(("its status", forge.pass_check(sha, CHECK_NAME, "The change passed the gate"))),
             (!labels.is_empty()).then(|| ("its labels", forge.label(pull.number, labels))),

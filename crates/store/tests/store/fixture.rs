@@ -77,6 +77,8 @@ pub fn spec(prompt: &str) -> RunSpec {
         dirty: false,
         copy: Vec::new(),
         continues: None,
+        follows: None,
+        issue: None,
         publishes: None,
         base_branch: Some("main".into()),
         deliver: Deliver::Branch,

@@ -2,6 +2,8 @@
 
 mod gitea;
 mod github;
+mod stage;
 
 pub use self::gitea::Gitea;
 pub use self::github::{GitHubStandIn, Mishap};
+pub use self::stage::{On, SeenPull, Stage, Who};
