@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use lockwork_testkit::{
-    GitHubStandIn, Gitea, Mishap, Ran, Repo, Script, World, fake_token, or_skip,
+    GitHubStandIn, Gitea, Mishap, Ran, Repo, Script, Stage, World, fake_token, or_skip,
 };
 use serde_json::json;
 

@@ -76,7 +76,16 @@ pub trait Stage: Send + Sync {
     }
 }
 
+impl On {
+    pub fn number(self) -> u64 {
+        let (Self::Pull(number) | Self::Issue(number)) = self;
+        number
+    }
+}
+
 impl Who {
+    pub const ALL: [Self; 4] = [Self::Owner, Self::Reviewer, Self::Stranger, Self::Bot];
+
     pub fn login(self) -> &'static str {
         match self {
             Self::Owner => "owner",
