@@ -7,6 +7,7 @@ mod access;
 mod agents;
 mod callbacks;
 mod caller;
+mod credit;
 mod editor;
 mod names;
 mod organizations;
@@ -29,6 +30,7 @@ pub use crate::callbacks::{
     CallbackEvent, CallbackUrl, Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint,
 };
 pub use crate::caller::{Caller, Identity};
+pub use crate::credit::Attribution;
 pub use crate::editor::Editor;
 pub use crate::organizations::{NewOrganization, OrgRole, Organization, OrganizationChange};
 pub use crate::principals::{NewPrincipal, Principal, PrincipalChange, Scope};

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::names::{self, within};
-use crate::{Caller, Directory, Editor};
+use crate::{Attribution, Caller, Directory, Editor, credit};
 
 pub(crate) const STEPS: std::ops::RangeInclusive<u32> = 1..=500;
 pub(crate) const SECONDS: std::ops::RangeInclusive<u32> = 60..=14_400;
@@ -80,6 +80,13 @@ pub struct Settings {
     /// Whether reviews, commands and failed checks on a forge start runs.
     #[serde(rename = "github.prFeedbackAutomationsEnabled")]
     pub follows_up: bool,
+    /// Whom commits are by, unless the launcher is credited as their author.
+    #[serde(rename = "git.authorName")]
+    pub author_name: String,
+    #[serde(rename = "git.authorEmail")]
+    pub author_email: String,
+    #[serde(rename = "git.launcherAttribution")]
+    pub launcher_attribution: Attribution,
 }
 
 impl Default for Settings {
@@ -107,6 +114,9 @@ impl Default for Settings {
             images: PUBLIC_IMAGES.map(|name| format!("{name}:*")).into(),
             repository_hosts: Vec::new(),
             follows_up: true,
+            author_name: "Lockwork".to_owned(),
+            author_email: "lockwork@localhost".to_owned(),
+            launcher_attribution: Attribution::None,
         }
     }
 }
@@ -226,6 +236,8 @@ fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
     let it: Settings = serde_json::from_value(alone).map_err(|why| {
         names::invalid(key, format!("is wrong: {}", names::quoted(&why.to_string())))
     })?;
+    credit::name(key, &it.author_name)?;
+    credit::address(key, &it.author_email)?;
     within(key, it.max_steps, STEPS)?;
     within(key, it.max_wall_clock_seconds, SECONDS)?;
     within(key, it.max_concurrent_global, CONCURRENT)?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::names::{self, Named, find};
-use crate::{Caller, Editor, OrgRole, Role};
+use crate::{Caller, Editor, OrgRole, Role, credit};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +13,8 @@ pub struct User {
     pub id: UserId,
     /// A login or an email address.
     pub name: String,
+    /// An ADMIN vouches for it, and commits may credit it.
+    pub verified_email: Option<String>,
     pub role: Role,
     pub is_active: bool,
     pub monthly_budget_usd_cents: Option<u64>,
@@ -27,6 +29,7 @@ pub struct User {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NewUser {
     pub name: String,
+    pub verified_email: Option<String>,
     #[serde(default)]
     pub role: Role,
     pub monthly_budget_usd_cents: Option<u64>,
@@ -36,6 +39,9 @@ pub struct NewUser {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct UserChange {
     pub name: Option<String>,
+    /// `null` removes it.
+    #[serde(default, with = "serde_with::rust::double_option")]
+    pub verified_email: Option<Option<String>>,
     pub role: Option<Role>,
     pub is_active: Option<bool>,
     /// `null` removes the cap.
@@ -48,6 +54,7 @@ impl User {
         Self {
             id: UserId::FIRST,
             name: "admin".to_owned(),
+            verified_email: None,
             role: Role::Admin,
             is_active: true,
             monthly_budget_usd_cents: None,
@@ -106,6 +113,7 @@ impl Caller {
         let it = User {
             id: UserId::random(),
             name: names::unique(&new.name, self.directory.users.values())?,
+            verified_email: verified(new.verified_email)?,
             role: new.role,
             is_active: true,
             monthly_budget_usd_cents: names::cap(new.monthly_budget_usd_cents)?,
@@ -127,6 +135,7 @@ impl Caller {
         if let Some(name) = change.name {
             it.name = names::unique(&name, others())?;
         }
+        it.verified_email = verified(change.verified_email.unwrap_or(it.verified_email))?;
         it.role = change.role.unwrap_or(it.role);
         it.is_active = change.is_active.unwrap_or(it.is_active);
         it.monthly_budget_usd_cents =
@@ -136,4 +145,8 @@ impl Caller {
         }
         Ok(editor.change(permit, "user.change", id, &it).users.put(id, it))
     }
+}
+
+fn verified(typed: Option<String>) -> Result<Option<String>> {
+    typed.map(|it| credit::address("verifiedEmail", &it)).transpose()
 }

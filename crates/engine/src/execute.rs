@@ -1,6 +1,7 @@
 //! A run's life: its turn in the queue, set-up, agent, capture, gate, push, final status.
 
 mod attempt;
+mod byline;
 mod equipment;
 mod ground;
 mod propose;

@@ -42,7 +42,7 @@ use lockwork_core::{Error, ModelName, Result, RunSpec};
 use lockwork_sandbox::Backends;
 pub use lockwork_store::{AuditFilter, Delivery, Grouping};
 use lockwork_store::{Database, Store};
-use lockwork_workspace::{Occupant, Pool};
+use lockwork_workspace::{Occupant, Pool, Signer};
 
 pub use crate::apply::{Apply, Concern, Plan};
 pub use crate::callbacks::Callback;
@@ -80,6 +80,8 @@ pub type BareSandboxes = fn(&Home) -> Result<Backends>;
 pub struct Means {
     pub models: Arc<dyn Models>,
     pub forges: lockwork_forge::Accounts,
+    /// For every commit but those of this machine's user's own runs.
+    pub signer: Option<Signer>,
     pub sandboxes: Backends,
     /// The host's own way to the network.
     pub upstream: Upstream,

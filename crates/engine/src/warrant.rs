@@ -85,6 +85,11 @@ impl Engine {
     }
 }
 
+/// Perhaps by someone else than its launcher, in whose name it therefore does nothing.
+pub(crate) fn was_asked_on_forge(spec: &RunSpec) -> bool {
+    spec.follows.is_some() || spec.issue.is_some()
+}
+
 fn check_launcher(directory: std::sync::Arc<Directory>, spec: &RunSpec) -> Result<()> {
     let Some(repository) = spec.tenancy.repo_id else { return Ok(()) };
     let launcher =

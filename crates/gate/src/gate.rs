@@ -2,7 +2,7 @@
 
 use lockwork_core::{Code, Error, Events, Finding, RunEvent};
 use lockwork_model::Model;
-use lockwork_workspace::{Commit, Diff};
+use lockwork_workspace::{Authorship, Commit, Diff};
 use tokio_util::sync::CancellationToken;
 
 use crate::verdicts::{Memory, Verdict, Verdicts};
@@ -10,6 +10,7 @@ use crate::{CommitMessage, Inspection, Policy, Refusal, Target, review};
 
 pub struct Gate<'a> {
     pub policy: &'a Policy,
+    pub authorship: &'a Authorship,
     pub reviewer: &'a Model,
     pub verdicts: &'a dyn Verdicts,
     pub events: &'a Events,
@@ -57,6 +58,12 @@ impl Gate<'_> {
         self.events.emit(RunEvent::CodeScan { findings: findings.clone() });
         findings.extend(inspection.admissions());
 
+        // Signed before the review, so that the commit that is judged is the one that is pushed.
+        let message = message.admitting(&inspection.admitted());
+        let commit = Commit::new(&target.mirror, diff.change(), &message, self.authorship);
+        let commit = self.interrupt.run_until_cancelled(commit).await;
+        let commit = commit.ok_or_else(Error::canceled)??;
+
         let memory = Memory::new(self.verdicts, target.mirror.name(), diff.change());
         let verdict = match self.verdict(&memory, &patch).await {
             Ok(verdict) => verdict,
@@ -74,8 +81,6 @@ impl Gate<'_> {
             return Err(Refusal { excludable: verdict.condemned, ..refusal });
         }
 
-        let message = message.admitting(&inspection.admitted());
-        let commit = Commit::new(&target.mirror, diff.change(), &message)?;
         Ok(GatedCommit { commit, target, findings })
     }
 

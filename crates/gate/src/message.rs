@@ -1,11 +1,15 @@
 use lockwork_core::{RepoPath, RunId, StoppedReason, inert_line, shortened};
 use lockwork_scan::secret;
+use lockwork_workspace::Person;
 
 const MAX_SUBJECT_CHARS: usize = 100;
 const PLAIN_SUBJECT: &str = "Apply an agent's change";
 
-/// A commit message whose only outside text is one scanned line, and scanned paths.
-pub struct CommitMessage(String);
+/// A commit message whose only outside text is one scanned line, scanned paths, and names.
+pub struct CommitMessage {
+    text: String,
+    reword: fn(&str) -> String,
+}
 
 impl CommitMessage {
     /// Takes the first of `subjects` that is not blank and holds no secret.
@@ -27,22 +31,31 @@ impl CommitMessage {
             None => "",
         };
         let subject = shortened(&subject, MAX_SUBJECT_CHARS);
-        Self(format!("{subject}\n\n{unfinished}Lockwork-Run: {run}\n"))
+        let text = format!("{subject}\n\n{unfinished}Lockwork-Run: {run}\n");
+        Self { text, reword: str::to_owned }
     }
 
     pub fn subject(&self) -> &str {
-        self.0.lines().next().unwrap_or_default()
+        self.text.lines().next().unwrap_or_default()
     }
 
-    /// `reword` gets the subject after its scan, and must give one line that says the same.
+    /// `reword` gets the subject and each path after its scan, and must give one line that says
+    /// the same.
     pub fn reworded(self, reword: fn(&str) -> String) -> Self {
-        Self(reword(self.subject()) + &self.0[self.subject().len()..])
+        Self { text: reword(self.subject()) + &self.text[self.subject().len()..], reword }
+    }
+
+    /// With a trailer such as `Signed-off-by`.
+    pub fn naming(self, trailer: &str, person: &Person) -> Self {
+        let text = format!("{}{trailer}: {}\n", self.text, inert_line(&person.to_string()));
+        Self { text, ..self }
     }
 
     /// The text, with a trailer for each path that a person admitted.
     pub(crate) fn admitting(&self, paths: &[RepoPath]) -> String {
-        let trailer =
-            |path: &RepoPath| format!("Lockwork-Admitted: {}\n", inert_line(&path.to_string()));
-        std::iter::once(self.0.clone()).chain(paths.iter().map(trailer)).collect()
+        let trailer = |path: &RepoPath| {
+            format!("Lockwork-Admitted: {}\n", (self.reword)(&inert_line(&path.to_string())))
+        };
+        std::iter::once(self.text.clone()).chain(paths.iter().map(trailer)).collect()
     }
 }

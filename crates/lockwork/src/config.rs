@@ -24,6 +24,7 @@ pub struct Config {
     pub run: RunDefaults,
     /// `None` is the run's own model.
     pub reviewer: Option<ModelName>,
+    pub signing_key: Option<String>,
     max_running: Option<usize>,
     pub cache_bytes: u64,
     pub keep_changes_for: Duration,
@@ -57,6 +58,7 @@ impl Default for Config {
         Self {
             run: RunDefaults::default(),
             reviewer: None,
+            signing_key: None,
             max_running: None,
             cache_bytes: 20 << 30,
             keep_changes_for: Duration::from_secs(90 * 24 * 60 * 60),

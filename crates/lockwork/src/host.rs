@@ -10,7 +10,7 @@ use lockwork_core::{Code, Error, Result};
 use lockwork_engine::{Engine, Home, Means, Models};
 use lockwork_model::Providers;
 use lockwork_sandbox::{Backends, Env, HostView, Limits, Namespaces};
-use lockwork_workspace::Origin;
+use lockwork_workspace::{Origin, Signer};
 
 use crate::config::{Config, ConfigFile};
 
@@ -98,6 +98,7 @@ impl Host {
         Ok(Means {
             models,
             forges: lockwork_forge::Accounts::from_env(&self.env),
+            signer: config.signing_key.as_deref().map(Signer::named),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),
             upstream: Upstream::from_env(&self.env),

@@ -12,13 +12,11 @@ use gix_pack::data::output::bytes::FromEntriesIter;
 use gix_pack::data::output::{Count, Entry};
 use lockwork_core::{Code, Context, RepoPath, Result};
 
+use crate::Authorship;
 use crate::change::Change;
 use crate::mirror::Mirror;
 use crate::objects::Reader;
 use crate::root::join;
-
-pub(crate) const AUTHOR_NAME: &str = "Lockwork";
-pub(crate) const AUTHOR_EMAIL: &str = "lockwork@localhost";
 
 /// A commit that differs from its one parent by exactly the change that it was made from.
 pub struct Commit {
@@ -28,8 +26,33 @@ pub struct Commit {
 }
 
 impl Commit {
-    pub fn new(mirror: &Mirror, change: &Change, message: &str) -> Result<Self> {
-        build(mirror, change, message).context(Code::WorkspaceFailed, "make the commit")
+    pub async fn new(
+        mirror: &Mirror,
+        change: &Change,
+        message: &str,
+        by: &Authorship,
+    ) -> Result<Self> {
+        let (tree, mut pack) = made(tree_of(mirror, change))?;
+        let now = gix::date::Time::now_utc();
+        let mut commit = gix::objs::Commit {
+            tree,
+            parents: [change.base].into(),
+            author: by.author.at(now),
+            committer: by.committer.at(now),
+            encoding: None,
+            message: message.into(),
+            extra_headers: Vec::new(),
+        };
+        if let Some(signer) = &by.signer {
+            let mut payload = Vec::new();
+            made(commit.write_to(&mut payload))?;
+            let signature = signer.sign(&payload, &by.committer).await?;
+            let header =
+                if pack.hash == gix::hash::Kind::Sha1 { "gpgsig" } else { "gpgsig-sha256" };
+            commit.extra_headers.push((header.into(), signature.into()));
+        }
+        let id = made(pack.add_object(&commit))?;
+        Ok(Self { id, parent: change.base, pack: made(pack.finish())? })
     }
 
     pub fn id(&self) -> ObjectId {
@@ -46,7 +69,12 @@ impl Commit {
     }
 }
 
-fn build(mirror: &Mirror, change: &Change, message: &str) -> io::Result<Commit> {
+fn made<T>(part: io::Result<T>) -> Result<T> {
+    part.context(Code::WorkspaceFailed, "make the commit")
+}
+
+/// With the objects in it that are new.
+fn tree_of(mirror: &Mirror, change: &Change) -> io::Result<(ObjectId, Pack)> {
     let reader = mirror.objects()?.reader();
     let mut pack = Pack { hash: change.base.kind(), entries: BTreeMap::new() };
     let base_tree = reader.tree_of(change.base)?;
@@ -66,23 +94,7 @@ fn build(mirror: &Mirror, change: &Change, message: &str) -> io::Result<Commit> 
         let path = edit.path.components().map(bstr::BStr::new);
         editor.upsert(path, after.kind.into(), id).map_err(Error::other)?;
     }
-    let tree = editor.write(|tree| pack.add_object(tree))?;
-
-    let author = gix::actor::Signature {
-        name: AUTHOR_NAME.into(),
-        email: AUTHOR_EMAIL.into(),
-        time: gix::date::Time::now_utc(),
-    };
-    let id = pack.add_object(&gix::objs::Commit {
-        tree,
-        parents: [change.base].into(),
-        committer: author.clone(),
-        author,
-        encoding: None,
-        message: message.into(),
-        extra_headers: Vec::new(),
-    })?;
-    Ok(Commit { id, parent: change.base, pack: pack.finish()? })
+    Ok((editor.write(|tree| pack.add_object(tree))?, pack))
 }
 
 /// Adding a path drops whatever was in its way, which the gate must have seen as a deletion.

@@ -44,7 +44,17 @@ pub struct Git {
 }
 
 /// Kills a process group, unless its leader has been waited for.
-struct Group(Option<Pid>);
+pub(crate) struct Group(Option<Pid>);
+
+impl Group {
+    pub fn led_by(leader: Option<u32>) -> Self {
+        Self(leader.and_then(|id| Pid::from_raw(id as i32)))
+    }
+
+    pub fn spare(mut self) {
+        self.0 = None;
+    }
+}
 
 impl Drop for Group {
     fn drop(&mut self) {
@@ -125,8 +135,7 @@ impl Git {
     pub async fn run_with(mut self, input: &[u8]) -> Result<Vec<u8>, GitFailure> {
         let mut child =
             self.command.stdin(Stdio::piped()).spawn().map_err(GitFailure::NotStarted)?;
-        let leader = child.id().filter(|_| self.leads_a_group);
-        let mut group = Group(leader.and_then(|id| Pid::from_raw(id as i32)));
+        let group = Group::led_by(child.id().filter(|_| self.leads_a_group));
         let stdin = child.stdin.take();
         let feed = async move {
             if let Some(mut stdin) = stdin {
@@ -135,7 +144,7 @@ impl Git {
             }
         };
         let ((), output) = tokio::join!(feed, child.wait_with_output());
-        group.0 = None;
+        group.spare();
         let output = output.map_err(GitFailure::NotStarted)?;
         if output.status.success() {
             return Ok(output.stdout);

@@ -12,7 +12,6 @@ use rustix::process::{getegid, geteuid};
 
 use crate::change::Kind;
 use crate::checkout::Occupant;
-use crate::commit::{AUTHOR_EMAIL, AUTHOR_NAME};
 use crate::manifest::Manifest;
 use crate::mirror::{Mirror, format_settings};
 use crate::origin::Base;
@@ -34,7 +33,7 @@ pub(crate) fn make(
     let head = format!("refs/heads/{}", base.branch.as_deref().unwrap_or(UNNAMED_BRANCH));
     let settings = format!(
         "{}[core]\n\tlogAllRefUpdates = true\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n\
-         [user]\n\tname = {AUTHOR_NAME}\n\temail = {AUTHOR_EMAIL}\n",
+         [user]\n\tname = Lockwork\n\temail = lockwork@localhost\n",
         format_settings(base.commit.kind()),
     );
     fs::create_dir_all(git_dir.join("objects/info"))?;

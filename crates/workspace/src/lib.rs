@@ -4,6 +4,7 @@
 //! and follows no link out of it.
 
 mod apply;
+mod authorship;
 mod cache;
 mod capture;
 mod change;
@@ -27,6 +28,7 @@ mod reset;
 mod root;
 mod rules;
 mod set_up;
+mod signer;
 mod stamp;
 mod start;
 mod swap;
@@ -35,6 +37,7 @@ mod tests;
 mod work_tree;
 
 pub use apply::{Altered, Application, Lineage};
+pub use authorship::{Authorship, Person};
 pub use change::{Change, FileEdit, Kind, SideWork, Version};
 pub use checkout::{Checkout, Occupant};
 pub use commit::Commit;
@@ -47,6 +50,7 @@ pub use origin::{Base, Login, Origin, check_branch_name};
 pub use patch::Binaries;
 pub use pool::Pool;
 pub use set_up::{Found, Installation, Outcome, Recipe, SetUp, Slot};
+pub use signer::Signer;
 pub use stamp::has_true_times;
 pub use start::{Copied, Start};
 pub use work_tree::{Uncommitted, WorkTree};

@@ -124,7 +124,7 @@ async fn capture_equals_git_add_and_a_reused_checkout_equals_a_clone() {
                 (0..15).for_each(|_| edit_at_random(&mut same, root, false));
             }
             let diff = Diff::new(checkout.capture().unwrap());
-            let commit = Commit::new(&mirror, diff.change(), "Edit\n").unwrap();
+            let commit = commit_of(&mirror, diff.change()).await.unwrap();
             twin.git(["add", "--all"]);
             twin.git_with(["unpack-objects", "--strict"], commit.pack());
             assert_eq!(twin.git(["diff", "--cached", &commit.id().to_string()]), "", "seed {seed}");
@@ -242,10 +242,16 @@ async fn no_commit_is_made_that_would_delete_what_its_change_does_not() {
     Repo::at(checkout.tree()).bash("rm -r folder file; touch folder; mkdir file; touch file/inner");
     let whole = checkout.capture().unwrap();
 
-    assert!(Commit::new(&mirror, &whole, "Swap\n").is_ok());
+    assert!(commit_of(&mirror, &whole).await.is_ok());
     for deletion in ["folder/file", "file"] {
         let mut change = whole.clone();
         change.files.retain(|edit| !edit.path.is_named(deletion));
-        assert!(Commit::new(&mirror, &change, "Swap\n").is_err(), "{deletion}");
+        assert!(commit_of(&mirror, &change).await.is_err(), "{deletion}");
     }
+}
+
+async fn commit_of(mirror: &Mirror, change: &Change) -> lockwork_core::Result<Commit> {
+    let author = crate::Person { name: "Test".into(), email: "test@localhost".into() };
+    let by = crate::Authorship { committer: author.clone(), author, signer: None };
+    Commit::new(mirror, change, "Edit\n", &by).await
 }

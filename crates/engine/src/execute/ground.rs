@@ -6,6 +6,7 @@ use lockwork_workspace::{Base, Mirror};
 use tokio::sync::OnceCell;
 
 use super::Execution;
+use super::byline::Byline;
 use super::equipment::Equipment;
 use crate::repo_config::RepoConfig;
 
@@ -16,6 +17,7 @@ pub(super) struct Ground {
     /// The branch that a delivery is meant for.
     pub target_branch: Option<String>,
     pub config: RepoConfig,
+    pub byline: Byline,
     pub equipment: OnceCell<Equipment>,
 }
 
@@ -31,7 +33,9 @@ impl Execution<'_> {
             spec.base_branch.as_deref(),
             commit,
         );
-        let (mirror, base) = self.unless_canceled(update).await??;
+        let (updated, signer) =
+            self.unless_canceled(async { tokio::join!(update, self.signer()) }).await?;
+        let ((mirror, base), signer) = (updated?, signer?);
         let target_branch = self.unless_canceled(self.target_branch(&mirror, &base)).await??;
         let mut config = RepoConfig::of(spec, &mirror, base.commit)?;
         self.check_image(&config)?;
@@ -48,6 +52,8 @@ impl Execution<'_> {
         if !barred.is_empty() {
             self.notice(format!("this platform does not allow {}", listed(barred.iter(), 3)));
         }
-        Ok(Ground { mirror, base, target_branch, config, equipment: OnceCell::new() })
+        let byline = self.byline(signer, config.pull_request.sign_off);
+        let byline = self.unless_canceled(byline).await??;
+        Ok(Ground { mirror, base, target_branch, config, byline, equipment: OnceCell::new() })
     }
 }

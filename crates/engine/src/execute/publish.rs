@@ -26,7 +26,7 @@ impl Execution<'_> {
         }
         let (store, owner, spec, id) =
             (&self.engine.store, &self.owner, &self.run.spec, self.run.id);
-        let message = self.commit_message(result);
+        let message = ground.byline.added_to(self.commit_message(result));
         let Ground { mirror, target_branch, config, .. } = ground;
         let branch = WorkBranch::of_run(id);
         let target = Target {
@@ -41,6 +41,7 @@ impl Execution<'_> {
                 admitted: self.admitted(diff),
                 allow_ci: self.terms.settings.allow_workflow_changes,
             },
+            authorship: &ground.byline.authorship,
             reviewer: &self.model(
                 &self.means.reviewer_for(spec)?,
                 Account::Review,
@@ -100,7 +101,7 @@ impl Execution<'_> {
 
 fn record(refusal: Refusal, result: &mut RunResult) -> Error {
     let Refusal { error, findings, excludable, admissible } = refusal;
-    if error.code != Code::RunCanceled {
+    if !matches!(error.code, Code::RunCanceled | Code::SigningFailed) {
         let listed = |paths: Vec<RepoPath>, admissible| {
             paths.into_iter().map(move |path| RefusedPath { path: path.to_string(), admissible })
         };

@@ -40,6 +40,8 @@ pub static DECLARATIONS: &[Declaration] = &[
         |config, given| config.run.max_cost = Some(given.dollars()?)),
     key!("review.model", Text, "the gate's reviewer; unset, the run's own model",
         |config, given| config.reviewer = Some(given.model()?)),
+    key!("signing.key", Text, "signs commits to registered repositories: an SSH key's path, or an OpenPGP key's id",
+        |config, given| config.signing_key = Some(given.signing_key()?)),
 
     key!("machine.maxRunning", Number, "how many runs work at once; the others queue",
         |config, given| config.max_running = Some(given.count(1..=10_000)?))

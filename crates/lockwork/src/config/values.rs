@@ -88,6 +88,13 @@ impl Given<'_> {
         folders.map(full).collect::<Option<_>>().ok_or("paths that start with / or ~/".into())
     }
 
+    pub fn signing_key(&self) -> Parsed<String> {
+        let id = self.text.trim_start_matches("0x").trim_end_matches('!');
+        let is_an_id = id.len() >= 16 && id.chars().all(|it| it.is_ascii_hexdigit());
+        let key = (self.text.starts_with('/') || is_an_id).then(|| self.text.to_owned());
+        key.ok_or("the path of an SSH key, starting with /, or an OpenPGP key's fingerprint".into())
+    }
+
     pub fn hosts(&self) -> Parsed<Vec<HostRule>> {
         let hosts = self.text.split([',', ' ']).filter(|host| !host.is_empty()).map(str::parse);
         let expected = "hosts with commas between them, such as a.example.com,*.example.org";

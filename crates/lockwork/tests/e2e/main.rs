@@ -13,6 +13,7 @@ mod endings;
 mod gate;
 mod gate_departures;
 mod hostile;
+mod identity;
 mod meter;
 mod models;
 mod network;

@@ -5,7 +5,7 @@ mod callbacks;
 mod cli;
 mod cli_admin;
 mod cli_runs;
-mod company;
+pub mod company;
 mod contract;
 mod launching;
 mod library;

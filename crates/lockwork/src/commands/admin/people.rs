@@ -6,7 +6,7 @@ use lockwork_core::Result;
 use serde::Serialize;
 
 use super::Desk;
-use super::flags::{ACTIVE, CAP, Cap, ID, NAME, NameAndCap, ORG, Role};
+use super::flags::{ACTIVE, CAP, Cap, ID, NAME, NameAndCap, ORG, OrNone, Role};
 use crate::api::Call;
 use crate::terminal::table::{Cell, Column};
 
@@ -16,6 +16,7 @@ const TEAM: &[Column] = &[NAME, ORG, CAP, ID];
 const MEMBER: &[Column] = &[NAME, ROLE];
 pub const USER: &[Column] = &[
     NAME,
+    Column("email", "/verifiedEmail", Cell::Plain),
     ROLE,
     ACTIVE,
     CAP,
@@ -103,6 +104,9 @@ pub enum UsersCommand {
     Add {
         /// A login or an email address
         name: String,
+        /// An address that you know to be theirs, which commits may credit
+        #[arg(long, value_name = "ADDRESS")]
+        email: Option<String>,
         /// On the whole platform [default: ENGINEER]
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
@@ -116,6 +120,9 @@ pub enum UsersCommand {
         user: String,
         #[command(flatten)]
         change: NameAndCap,
+        /// An address that you know to be theirs, which commits may credit
+        #[arg(long, value_name = "ADDRESS|none")]
+        email: Option<OrNone<String>>,
         /// On the whole platform
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
@@ -165,12 +172,13 @@ pub(super) async fn users(desk: &Desk, command: UsersCommand) -> Result<()> {
     const ALL: &str = "users";
     let call = match command {
         List => return desk.list(Call::get(&[ALL]), USER).await,
-        Add { name, role, cap } => {
-            cap.added_to(Call::post(&[ALL]).with("name", name).maybe("role", role))
-        }
+        Add { name, email, role, cap } => cap
+            .added_to(Call::post(&[ALL]).with("name", name).maybe("role", role))
+            .maybe("verifiedEmail", email),
         Show { user } => Call::get(&[ALL, &user]),
-        Change { user, change, role, active } => change
-            .added_to(Call::patch(&[ALL, &user]).maybe("role", role).maybe("isActive", active)),
+        Change { user, change, email, role, active } => change
+            .added_to(Call::patch(&[ALL, &user]).maybe("role", role).maybe("isActive", active))
+            .maybe("verifiedEmail", email),
     };
     desk.show(call, USER).await
 }

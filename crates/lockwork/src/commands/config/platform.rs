@@ -35,7 +35,7 @@ impl Scope {
     /// `None` for a key of the config file.
     pub(super) fn platform_key(&self, typed: &str) -> Result<Option<PlatformKey<'_>>> {
         let (wanted, defaults) = (typed.trim().to_lowercase(), defaults());
-        let section = |key: &str| key.split('.').next().map(str::to_owned);
+        let section = |key: &str| key.split('.').next().map(str::to_lowercase);
         let distance = |key: &&String| strsim::damerau_levenshtein(&key.to_lowercase(), &wanted);
         let akin = defaults.keys().filter(|key| section(key) == section(&wanted));
         let (message, hint) = match akin.min_by_key(distance) {
@@ -77,6 +77,8 @@ impl PlatformKey<'_> {
             Value::Array(_) => {
                 text.split([',', ' ', '\n', '\r']).filter(|it| !it.is_empty()).collect()
             }
+            // A name keeps its letter case.
+            Value::String(_) if takes(&self.name, text.trim()) => json!(text.trim()),
             // The API says what is wrong with anything else.
             _ => serde_json::from_str(&text.to_lowercase())
                 .unwrap_or_else(|_| json!(text.trim().to_lowercase())),
@@ -88,6 +90,10 @@ impl PlatformKey<'_> {
             Ok(())
         }
     }
+}
+
+fn takes(key: &str, text: &str) -> bool {
+    serde_json::from_value::<Settings>(json!({key: text})).is_ok()
 }
 
 fn defaults() -> Overrides {
@@ -110,7 +116,7 @@ fn setting(key: &str, settings: &Overrides) -> Setting {
         },
         value,
         variable: None,
-        description: "the platform's, for registered repositories",
+        description: "one of the platform's settings",
         text: Some(text).filter(|text| !text.is_empty()),
     }
 }
