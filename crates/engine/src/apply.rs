@@ -202,6 +202,13 @@ async fn target(apply: &Apply, first: &Run) -> Result<WorkTree> {
 }
 
 async fn check_applicable(run: &Run, change: &Change, tree: &WorkTree) -> Result<()> {
+    if change.merged.is_some() {
+        return Err(Error::new(
+            Code::ApplyRefused,
+            format!("run {} kept a merge, which files alone cannot hold", run.id.short()),
+            format!("publish it: lockwork runs publish {} --deliver draft_pr", run.id.short()),
+        ));
+    }
     if tree.path() != run.spec.repo.as_str() && !tree.has_commit(change.base).await {
         return Err(unrelated(run, tree));
     }

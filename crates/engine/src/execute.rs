@@ -2,10 +2,12 @@
 
 mod attempt;
 mod byline;
+mod earlier;
 mod equipment;
 mod ground;
 mod propose;
 mod publish;
+mod round;
 mod script;
 mod set_up;
 mod turn;
@@ -24,7 +26,7 @@ use lockwork_directory::{Caller, Cancel, Permitted, ResolvedAgent, Terms};
 use lockwork_model::Model;
 use lockwork_scan::Masker;
 use lockwork_store::{Mark, Owner};
-use lockwork_workspace::{Diff, Origin, Start};
+use lockwork_workspace::{Change, Diff, Origin, Start};
 use tokio_util::sync::CancellationToken;
 
 use self::ground::Ground;
@@ -212,15 +214,28 @@ impl Execution<'_> {
         (result.commit_subject, result.stopped_reason) =
             (source.commit_subject, source.stopped_reason);
         let change = start.change.ok_or_else(|| Error::internal("a publication has no change"))?;
-        store.keep_change(&self.owner, change.to_record()?).await?;
-        let diff = blocking(|| Ok(Diff::new(change))).await?;
+        let diff = self.keep_as_it_is(change).await?;
         let ground = self.ground().await;
         self.describe(&diff, result);
         let ground = ground?;
+        if let Some(round) = &ground.round {
+            return self.republish_round(&diff, &start.copies, (&ground, round), result).await;
+        }
         // Again, because leaving files out makes it another change.
         result.verification = self.verify(diff.change(), &start.copies, &ground).await?;
         verify::require(&ground.config.verify, result)?;
         self.publish(&diff, &ground, result).await
+    }
+
+    /// For a change that no checkout holds.
+    async fn keep_as_it_is(&self, change: Change) -> Result<Diff> {
+        self.engine.store.keep_change(&self.owner, change.to_record()?).await?;
+        blocking(|| Ok(Diff::new(change))).await
+    }
+
+    /// Where branches are pushed to.
+    fn remote(&self) -> &Origin {
+        self.destination.as_ref().map_or(&self.origin, |it| &it.remote)
     }
 
     async fn unless_canceled<T>(&self, work: impl Future<Output = T>) -> Result<T> {

@@ -12,9 +12,16 @@ const MAX_LINE_CHARS: usize = 400;
 const MAX_EVENTS: u64 = 100_000;
 
 impl Engine {
-    /// The first message of `run`: its prompt, what came before, and its instructions.
-    pub(crate) async fn task_of(&self, run: &Run, context_window: u64) -> Result<String> {
+    /// The first message of `run`: its prompt, a round's `situation`, what came before, and its
+    /// instructions.
+    pub(crate) async fn task_of(
+        &self,
+        run: &Run,
+        situation: Option<String>,
+        context_window: u64,
+    ) -> Result<String> {
         let mut parts = vec![run.spec.prompt.clone()];
+        parts.extend(situation);
         let ancestors = self.ancestors(run).await?;
         // A token is several characters, so this takes a small part of the context.
         let mut room = MAX_CHARS.min(context_window as usize / 2);
@@ -37,7 +44,9 @@ impl Engine {
                 "[Lockwork] The uncommitted edits in the files are the user's own. Build on them.";
             parts.push(own.to_owned());
         }
-        parts.extend(run.spec.instructions.iter().map(|text| format!("The user adds:\n{text}")));
+        // A round's are a brief that says itself whose words it holds.
+        let whose = if run.spec.follows.is_some() { "" } else { "The user adds:\n" };
+        parts.extend(run.spec.instructions.iter().map(|text| format!("{whose}{text}")));
         Ok(parts.join("\n\n"))
     }
 
@@ -46,7 +55,8 @@ impl Engine {
         let part = |label: &str, text: &str| {
             format!("{label}: {}", shortened(text, (max_chars / 4).max(MAX_LINE_CHARS)))
         };
-        let opening = run.spec.instructions.iter().map(|text| format!("The user added: {text}"));
+        let whose = if run.spec.follows.is_some() { "You were told" } else { "The user added" };
+        let opening = run.spec.instructions.iter().map(|text| format!("{whose}: {text}"));
         let mut closing = Vec::new();
         if let Some(publication) = &run.spec.publishes {
             closing.push(part(

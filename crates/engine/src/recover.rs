@@ -71,7 +71,11 @@ impl Engine {
         let backend = (self.bare_sandboxes)(&self.home)
             .ok()?
             .get(spec.sandbox.as_deref().and_then(|name| name.parse().ok()));
-        let config = RepoConfig::of(spec, checkout.mirror(), checkout.base()).unwrap_or_default();
+        let config = match spec.follows {
+            // Its checkout is of the work branch, whose settings are not trusted.
+            Some(_) => RepoConfig::default(),
+            None => RepoConfig::of(spec, checkout.mirror(), checkout.base()).unwrap_or_default(),
+        };
         let terms = self.directory().await.ok()?.terms(&spec.tenancy);
         let image = config.image_for(spec).filter(|image| terms.check_image(image).is_ok());
         let sandbox = Spec { image, ..sandboxing::spec(checkout).ok()? };
@@ -102,6 +106,7 @@ impl Engine {
             }
             if origin.has_branch_at(&branch, &sha).await {
                 (result.branch, result.head_sha) = (Some(branch), Some(sha));
+                result.pr_url = spec.follows.map(|follows| follows.url);
             }
         }
         Ok(())

@@ -43,6 +43,7 @@ impl Gate<'_> {
         target: Target,
     ) -> Result<GatedCommit, Refusal> {
         diff.change().check_complete()?;
+        target.mirror.check_resolved(diff.change())?;
 
         // Before the review, so that the reviewer is never sent a new secret.
         let inspection = Inspection::new(self.policy, diff);
@@ -85,6 +86,10 @@ impl Gate<'_> {
     }
 
     async fn verdict(&self, memory: &Memory<'_>, patch: &str) -> Result<Verdict, Error> {
+        // A clean merge holds nothing that is not on the destination already.
+        if patch.is_empty() {
+            return Ok(Verdict { findings: Vec::new(), condemned: Vec::new() });
+        }
         if let Some(verdict) = memory.recall().await? {
             let text = "this content was reviewed before, and that verdict stands".to_owned();
             self.events.emit(RunEvent::Notice { text });

@@ -21,6 +21,6 @@ pub use gate::{Gate, GatedCommit};
 pub use inspection::Inspection;
 pub use message::CommitMessage;
 pub use policy::Policy;
-pub use push::{BRANCH_PREFIX, Target, WorkBranch};
+pub use push::{BRANCH_PREFIX, Landing, Target, WorkBranch};
 pub use refusal::Refusal;
 pub use verdicts::{Verdicts, file_key};

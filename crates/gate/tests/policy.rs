@@ -22,7 +22,7 @@ fn edited(path: &str, old: &str, new: &str) -> FileEdit {
 
 fn diff(files: Vec<FileEdit>) -> Diff {
     let (base, withheld) = (ObjectId::from_bytes_or_panic(&[0; 20]), COPIED.map(Into::into).into());
-    Diff::new(Change { base, files, omitted: Vec::new(), side_work: Vec::new(), withheld })
+    Diff::new(Change { files, withheld, ..Change::empty(base) })
 }
 
 fn objections(policy: &Policy, diff: &Diff) -> Vec<String> {

@@ -42,7 +42,7 @@ pub(crate) fn capture(
         omitted: BTreeSet::new(),
         new_entries: 0,
         bytes_left: MAX_BYTES,
-        change: Change::empty(claim.base),
+        change: claim.empty_change(),
     };
     for path in &drift.paths {
         capture.find_tracked(path.as_ref())?;

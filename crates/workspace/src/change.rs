@@ -10,6 +10,8 @@ const RECORD_FORMAT: u8 = 1;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     pub base: ObjectId,
+    /// A second parent. `files` are then what differs from the clean merge of the two.
+    pub merged: Option<ObjectId>,
     /// In the order of their paths.
     pub files: Vec<FileEdit>,
     /// What passed capture's limits and is missing from `files`.
@@ -57,6 +59,7 @@ impl Change {
     pub fn empty(base: ObjectId) -> Self {
         Self {
             base,
+            merged: None,
             files: Vec::new(),
             omitted: Vec::new(),
             side_work: Vec::new(),
@@ -101,8 +104,9 @@ impl Change {
         })
     }
 
+    /// A merge is something, even with no file of its own.
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.omitted.is_empty()
+        self.files.is_empty() && self.omitted.is_empty() && self.merged.is_none()
     }
 
     /// Fails if capture had to leave something out.

@@ -47,6 +47,8 @@ pub(crate) struct Claim {
     pub run: String,
     pub mirror: String,
     pub base: ObjectId,
+    /// Where `base` is a clean merge, which only the mirror has.
+    parents: Option<(ObjectId, ObjectId)>,
     /// Files that the run started with. Like tracked ones, no rule can ignore them.
     pub carried: Vec<RepoPath>,
     /// The user's copied files, which are never part of a change.
@@ -59,6 +61,13 @@ impl Claim {
     /// guard work.
     pub fn is_absent(folder: &Path) -> bool {
         matches!(folder.join(CLAIM).try_exists(), Ok(false))
+    }
+
+    pub fn empty_change(&self) -> Change {
+        match self.parents {
+            Some((base, merged)) => Change { merged: Some(merged), ..Change::empty(base) },
+            None => Change::empty(self.base),
+        }
     }
 
     pub fn read(folder: &Path) -> Option<Self> {
@@ -99,10 +108,15 @@ impl Checkout {
     ) -> io::Result<Self> {
         let manifest = Manifest::load(&folder).unwrap_or_default();
         let drift = Drift::default();
+        let merge = start.change.as_ref().filter(|change| change.merged.is_some());
+        let commit = merge.map_or(Ok(base.commit), |change| mirror.beneath(change));
+        let commit = commit.map_err(|error| io::Error::other(error.message))?;
+        let base = &Base { commit, ..base.clone() };
         let claim = Claim {
             run: String::new(),
             mirror: mirror.name().to_owned(),
             base: base.commit,
+            parents: merge.and_then(|change| Some((change.base, change.merged?))),
             carried: start.edits().iter().map(|edit| edit.path.clone()).collect(),
             private: start.copies.iter().map(|copy| copy.path.clone()).collect(),
             secrets: start.secrets.clone(),

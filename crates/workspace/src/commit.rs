@@ -7,21 +7,24 @@ use std::io::{self, Error};
 use bstr::BString;
 use gix::ObjectId;
 use gix::objs::tree::Editor;
-use gix::objs::{Data, Kind as ObjectKind, WriteTo};
+use gix::objs::{Data, FindExt, Kind as ObjectKind, WriteTo};
 use gix_pack::data::output::bytes::FromEntriesIter;
 use gix_pack::data::output::{Count, Entry};
 use lockwork_core::{Code, Context, RepoPath, Result};
 
 use crate::Authorship;
 use crate::change::Change;
+use crate::clean_merge::CleanMerge;
 use crate::mirror::Mirror;
 use crate::objects::Reader;
 use crate::root::join;
 
-/// A commit that differs from its one parent by exactly the change that it was made from.
+/// A commit that differs from its parent, or from the clean merge of its two, by exactly the change
+/// that it was made from.
 pub struct Commit {
     id: ObjectId,
     parent: ObjectId,
+    merged: Option<ObjectId>,
     pack: Vec<u8>,
 }
 
@@ -32,11 +35,12 @@ impl Commit {
         message: &str,
         by: &Authorship,
     ) -> Result<Self> {
-        let (tree, mut pack) = made(tree_of(mirror, change))?;
+        let merge = mirror.clean_merge(change)?;
+        let (tree, mut pack) = made(tree_of(mirror, change, merge.as_deref()))?;
         let now = gix::date::Time::now_utc();
         let mut commit = gix::objs::Commit {
             tree,
-            parents: [change.base].into(),
+            parents: [change.base].into_iter().chain(change.merged).collect(),
             author: by.author.at(now),
             committer: by.committer.at(now),
             encoding: None,
@@ -52,7 +56,7 @@ impl Commit {
             commit.extra_headers.push((header.into(), signature.into()));
         }
         let id = made(pack.add_object(&commit))?;
-        Ok(Self { id, parent: change.base, pack: made(pack.finish())? })
+        Ok(Self { id, parent: change.base, merged: change.merged, pack: made(pack.finish())? })
     }
 
     pub fn id(&self) -> ObjectId {
@@ -61,6 +65,11 @@ impl Commit {
 
     pub fn parent(&self) -> ObjectId {
         self.parent
+    }
+
+    /// Its second parent.
+    pub fn merged(&self) -> Option<ObjectId> {
+        self.merged
     }
 
     /// The commit with its new trees and files, as a git pack.
@@ -74,10 +83,19 @@ fn made<T>(part: io::Result<T>) -> Result<T> {
 }
 
 /// With the objects in it that are new.
-fn tree_of(mirror: &Mirror, change: &Change) -> io::Result<(ObjectId, Pack)> {
+fn tree_of(
+    mirror: &Mirror,
+    change: &Change,
+    merge: Option<&CleanMerge>,
+) -> io::Result<(ObjectId, Pack)> {
     let reader = mirror.objects()?.reader();
     let mut pack = Pack { hash: change.base.kind(), entries: BTreeMap::new() };
-    let base_tree = reader.tree_of(change.base)?;
+    let base_tree = reader.tree_of(merge.map_or(change.base, |merge| merge.commit))?;
+    for id in merge.iter().flat_map(|merge| &merge.made) {
+        let mut buffer = Vec::new();
+        let object = reader.0.find(id, &mut buffer).map_err(Error::other)?;
+        pack.add(object.kind, object.data)?;
+    }
     for edit in change.files.iter().filter(|edit| edit.before.is_none()) {
         check_free(&reader, base_tree, change, &edit.path)?;
     }
@@ -98,7 +116,7 @@ fn tree_of(mirror: &Mirror, change: &Change) -> io::Result<(ObjectId, Pack)> {
 }
 
 /// Adding a path drops whatever was in its way, which the gate must have seen as a deletion.
-fn check_free(
+pub(crate) fn check_free(
     reader: &Reader,
     tree: ObjectId,
     change: &Change,

@@ -12,7 +12,7 @@ use lockwork_core::{Code, Context, Result};
 use crate::change::{Change, FileEdit, Kind};
 use crate::mirror::Mirror;
 use crate::objects::{Reader, TreeEntry};
-use crate::root::{Contents, Root, split};
+use crate::root::{Contents, Root};
 
 /// No file that describes a project is larger, apart from lock files.
 const MAX_BYTES: u64 = 20 << 20;
@@ -84,10 +84,8 @@ impl Files {
         }
         let read = || match &self.source {
             Source::Commit(reader, tree) => {
-                let (folder, name) = split(path.as_bytes());
-                let is_meant =
-                    |entry: &TreeEntry| entry.name == name && EntryMode::from(entry.kind).is_blob();
-                match reader.entries_at(*tree, folder).into_iter().flatten().find(is_meant) {
+                let is_file = |entry: &TreeEntry| EntryMode::from(entry.kind).is_blob();
+                match reader.entry_at(*tree, path.as_bytes()).filter(is_file) {
                     Some(entry) if reader.size(entry.id)? <= MAX_BYTES => {
                         reader.blob(entry.id).map(Some)
                     }

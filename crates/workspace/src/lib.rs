@@ -9,8 +9,10 @@ mod cache;
 mod capture;
 mod change;
 mod checkout;
+mod clean_merge;
 mod commit;
 mod compare;
+mod conflict;
 mod diff;
 mod files;
 mod git;
@@ -34,13 +36,16 @@ mod start;
 mod swap;
 #[cfg(test)]
 mod tests;
+mod transplant;
 mod work_tree;
 
 pub use apply::{Altered, Application, Lineage};
 pub use authorship::{Authorship, Person};
 pub use change::{Change, FileEdit, Kind, SideWork, Version};
 pub use checkout::{Checkout, Occupant};
+pub use clean_merge::CleanMerge;
 pub use commit::Commit;
+pub use conflict::Conflict;
 pub use diff::{Diff, FileDiff};
 pub use files::Files;
 pub use git::{Git, GitFailure};

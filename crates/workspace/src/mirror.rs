@@ -5,14 +5,16 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use gix::ObjectId;
 use gix::hash::Kind as HashKind;
-use lockwork_core::{Code, Context, RepoId, Result};
+use lockwork_core::{Code, Context, RepoId, RepoPath, Result};
 use tempfile::TempDir;
 
 use crate::cache;
+use crate::change::Change;
+use crate::clean_merge::CleanMerge;
 use crate::git::Git;
 use crate::objects::{Objects, blob_id, overlay};
 use crate::origin::{Base, Origin, Tip};
@@ -28,6 +30,8 @@ pub struct Mirror {
     path: PathBuf,
     hash: HashKind,
     pub(crate) in_use: Arc<File>,
+    /// The last that this handle or a clone of it worked out.
+    pub(crate) merges: Arc<Mutex<Option<Arc<CleanMerge>>>>,
 }
 
 impl Mirror {
@@ -78,7 +82,7 @@ impl Mirror {
         let in_use = lock_file(&path)?;
         in_use.lock_shared()?;
         cache::note_use(&in_use)?;
-        Ok(Self { path, name, hash, in_use: in_use.into() })
+        Ok(Self { path, name, hash, in_use: in_use.into(), merges: Arc::default() })
     }
 
     /// The same for every run on one repository.
@@ -121,6 +125,27 @@ impl Mirror {
     pub async fn is_ancestor(&self, old: ObjectId, new: ObjectId) -> bool {
         let asked = ["merge-base", "--is-ancestor", &old.to_string(), &new.to_string()];
         old == new || Git::at(&self.path).bare().args(asked).run().await.is_ok()
+    }
+
+    /// The newest commit that both have in their history.
+    pub async fn fork(&self, one: ObjectId, other: ObjectId) -> Option<ObjectId> {
+        let asked = ["merge-base", &one.to_string(), &other.to_string()];
+        let said = Git::at(&self.path).bare().args(asked).run().await.ok()?;
+        ObjectId::from_hex(said.trim_ascii()).ok()
+    }
+
+    /// Every path that may differ between `commit` and the files after `change`.
+    pub fn paths_between(&self, commit: ObjectId, change: &Change) -> Result<Vec<RepoPath>> {
+        let (beneath, mut paths) = (self.beneath(change)?, Vec::from_iter(change.paths().cloned()));
+        if beneath != commit {
+            let compare = || {
+                let reader = self.objects()?.reader();
+                reader.paths_between(reader.tree_of(commit)?, reader.tree_of(beneath)?)
+            };
+            let between = compare().context(Code::WorkspaceFailed, "compare two commits")?;
+            paths.extend(between.into_iter().map(RepoPath::new));
+        }
+        Ok(paths)
     }
 
     /// A pin keeps a base from being collected, and says that its history arrived whole.

@@ -1,5 +1,6 @@
 //! Reads a mirror's objects, in this process.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Error};
 use std::os::unix::ffi::OsStrExt;
@@ -13,15 +14,21 @@ use gix::hash::Kind as HashKind;
 use gix::objs::tree::EntryKind;
 use gix::objs::{FindExt, FindHeader, Tree};
 use gix::odb::pack::cache::lru::StaticLinkedList;
+use gix::validate::path::component::Options as NameRules;
+
+use crate::root::{join, split};
 
 /// For the bases of deltas, per thread.
 const CACHE_BYTES: usize = 4 << 20;
+pub(crate) const NAME_RULES: NameRules =
+    NameRules { protect_windows: false, protect_hfs: false, protect_ntfs: false };
 
 /// Can be shared between threads; each takes its own [`Reader`].
 pub(crate) struct Objects(Arc<gix::odb::Store>);
 
 pub(crate) struct Reader(pub gix::odb::HandleArc);
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TreeEntry {
     pub name: BString,
     pub kind: EntryKind,
@@ -61,16 +68,16 @@ impl Reader {
 
     /// A tree's entries in byte order. A name that git would not check out is an error.
     pub fn entries(&self, tree: ObjectId) -> io::Result<Vec<TreeEntry>> {
-        let rules = gix::validate::path::component::Options {
-            protect_windows: false,
-            protect_hfs: false,
-            protect_ntfs: false,
-        };
         let mut entries = Vec::new();
         for entry in self.tree(tree)?.entries {
-            gix::validate::path::component(entry.filename.as_ref(), None, rules).map_err(|_| {
-                Error::other(format!("the repository holds the unsafe name `{}`", entry.filename))
-            })?;
+            gix::validate::path::component(entry.filename.as_ref(), None, NAME_RULES).map_err(
+                |_| {
+                    Error::other(format!(
+                        "the repository holds the unsafe name `{}`",
+                        entry.filename
+                    ))
+                },
+            )?;
             entries.push(TreeEntry {
                 name: entry.filename,
                 kind: entry.mode.kind(),
@@ -87,6 +94,34 @@ impl Reader {
         names.try_fold(self.entries(tree).ok()?, |entries, name| {
             self.entries(entries.iter().find(|entry| entry.name == name)?.id).ok()
         })
+    }
+
+    pub fn entry_at(&self, tree: ObjectId, path: &[u8]) -> Option<TreeEntry> {
+        let (folder, name) = split(path);
+        self.entries_at(tree, folder)?.into_iter().find(|entry| entry.name == name)
+    }
+
+    /// The files that the two trees do not hold alike. One that both hold is named twice.
+    pub fn paths_between(&self, one: ObjectId, other: ObjectId) -> io::Result<Vec<BString>> {
+        let (mut paths, empty) = (Vec::new(), ObjectId::empty_tree(one.kind()));
+        let mut pending = vec![(BString::default(), [one, other])];
+        while let Some((folder, trees)) = pending.pop() {
+            let sides = [self.entries(trees[0])?, self.entries(trees[1])?];
+            let mut folders = BTreeMap::new();
+            for (side, others) in [(0, &sides[1]), (1, &sides[0])] {
+                for entry in sides[side].iter().filter(|it| others.binary_search(it).is_err()) {
+                    let path = join(&folder, &entry.name);
+                    match entry.kind {
+                        EntryKind::Tree => {
+                            folders.entry(path).or_insert([empty; 2])[side] = entry.id
+                        }
+                        _ => paths.push(path),
+                    }
+                }
+            }
+            pending.extend(folders);
+        }
+        Ok(paths)
     }
 
     pub fn subjects(&self, from: ObjectId, count: usize) -> Vec<String> {

@@ -14,7 +14,8 @@ use crate::set_up::SetUp;
 
 #[derive(Clone, Default)]
 pub struct Start {
-    /// The user's uncommitted edits, or an earlier run's work. It becomes part of the new change.
+    /// The user's uncommitted edits, or an earlier run's work. It becomes part of the new change,
+    /// and so does its second parent.
     pub change: Option<Change>,
     pub copies: Vec<Copied>,
     /// Values that must not leave in the change.

@@ -1,5 +1,7 @@
 //! Holds capture, reset, patches and commits against the real `git`, on random trees.
 
+mod merging;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
@@ -10,7 +12,7 @@ use lockwork_core::{RepoPath, RunId};
 use lockwork_testkit::Repo;
 use rustix::fs::{CWD, RenameFlags};
 
-use crate::{Binaries, Checkout, Commit, Diff, Mirror, Occupant, Origin, Pool};
+use crate::{Base, Binaries, Change, Checkout, Commit, Diff, Mirror, Occupant, Origin, Pool};
 
 /// Few, so that edits collide. They sort differently with and without a final slash.
 const NAMES: [&str; 7] = ["a", "a.txt", "a-b", "a0", "b c.bat", "out", "x.log"];
@@ -30,20 +32,24 @@ impl Bench {
         Self { origin: Repo::init(folder.path().join("origin")), folder }
     }
 
-    async fn acquire(&self) -> (Mirror, Checkout) {
+    async fn mirror(&self) -> (Mirror, Base) {
         let origin = Origin::Local(self.origin.path().to_owned());
         let mirrors = self.folder.path().join("mirrors");
-        let (mirror, base) =
-            Mirror::update(&mirrors, None, &origin, Some("main"), None).await.unwrap();
+        Mirror::update(&mirrors, None, &origin, Some("main"), None).await.unwrap()
+    }
+
+    fn pool(&self, mirror: &Mirror) -> Pool {
         let objects_path = mirror.object_folder().to_str().unwrap().to_owned().leak();
-        let pool = Pool::new(
-            self.folder.path().join("pool"),
-            mirrors,
-            self.folder.path().join("set-ups"),
-            Occupant { owner: None, objects_path },
-        );
-        let checkout = pool.acquire(&mirror, &base, &Default::default(), RunId::random()).unwrap();
-        (mirror, checkout)
+        let [pool, mirrors, set_ups] =
+            ["pool", "mirrors", "set-ups"].map(|name| self.folder.path().join(name));
+        Pool::new(pool, mirrors, set_ups, Occupant { owner: None, objects_path })
+    }
+
+    async fn acquire(&self) -> (Mirror, Checkout) {
+        let (mirror, base) = self.mirror().await;
+        let checkout =
+            self.pool(&mirror).acquire(&mirror, &base, &Default::default(), RunId::random());
+        (mirror, checkout.unwrap())
     }
 }
 
@@ -149,7 +155,7 @@ async fn a_binary_file_survives_the_record_and_the_patch() {
 
     let record = checkout.capture().unwrap().to_record().unwrap();
     let mut patch = Vec::new();
-    let diff = Diff::new(crate::Change::from_record(&record).unwrap());
+    let diff = Diff::new(Change::from_record(&record).unwrap());
     diff.write(&mut patch, Binaries::Encoded).unwrap();
 
     bench.origin.git_with(["apply"], &patch);

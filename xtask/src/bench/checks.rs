@@ -106,8 +106,7 @@ fn largest_change(format: &LockFormat) -> Change {
         new[90] = format!("  // {}\n", word(&mut rng, 48));
         files.push(edit(&format!("src/{file:03}.ts"), old.concat(), new.concat()));
     }
-    let (omitted, side_work, withheld) = Default::default();
-    Change { base: id(0), files, omitted, side_work, withheld }
+    Change { files, ..Change::empty(id(0)) }
 }
 
 fn lock_file(format: &LockFormat, rng: &mut Rng) -> FileEdit {

@@ -65,8 +65,7 @@ impl History {
             let ([before, after], path) = (sides, RepoPath::new(*path));
             files.push(FileEdit { path, before, after, within_submodule: false });
         }
-        let (omitted, side_work, withheld) = Default::default();
-        Ok(Some(Change { base: object_id(parent)?, files, omitted, side_work, withheld }))
+        Ok(Some(Change { files, ..Change::empty(object_id(parent)?) }))
     }
 
     fn blob(&mut self, id: &str) -> Result<Option<Vec<u8>>> {

@@ -3,15 +3,17 @@
 use lockwork_core::{
     Code, Deliver, Error, Finding, GateOutcome, Result, RunResult, Verified, listed,
 };
-use lockwork_workspace::{Copied, Diff, Start};
+use lockwork_workspace::{Checkout, Copied, Diff, Start};
 
 use super::equipment::Equipment;
-use super::turn::{Worker, surroundings};
+use super::round::telling;
+use super::turn::{Worked, Worker, surroundings};
 use super::{Execution, Ground, verify};
 use crate::blocking;
 use crate::keep::Earlier;
 use crate::start::{left_out, may_be_left_out};
 
+const MAX_CONFLICT_ROUNDS: u32 = 2;
 const MAX_VERIFY_ROUNDS: u32 = 3;
 const MAX_POLICY_ROUNDS: u32 = 2;
 const MAX_LISTED: usize = 30;
@@ -19,6 +21,7 @@ const MAX_LISTED: usize = 30;
 /// How often each kind of trouble may still go back to the agent.
 #[derive(Clone, Copy, Default)]
 struct Rounds {
+    conflicts: u32,
     verify: u32,
     policy: u32,
 }
@@ -35,21 +38,12 @@ struct Attempt {
 impl Execution<'_> {
     pub(super) async fn attempt(&self, start: Start, result: &mut RunResult) -> Result<()> {
         let mut worker = self.worker()?;
-        let task = self.engine.task_of(&self.run, worker.context_window).await?;
-        let copies = start.copies.clone();
-        let first = async {
-            let (ground, id) = (self.ground().await?, self.run.id);
-            let (pool, mirror, base) =
-                (self.engine.pool(), ground.mirror.clone(), ground.base.clone());
-            let equipment = self.equipment_of(&worker, &ground).await?;
-            worker.surroundings = surroundings(&ground, equipment, start.change.as_ref());
-            let start = Start { set_up: equipment.and_then(Equipment::set_up), ..start };
-            let checkout = blocking(move || pool.acquire(&mirror, &base, &start, id)).await?;
-            let worked = self.work(&mut worker, &task, &checkout, &ground).await;
-            Ok((ground, checkout, worked))
+        let first = self.first_turn(start, &mut worker, result);
+        let Some((mut attempt, mut checkout, mut worked)) =
+            self.saying_what_is_left_out(first).await?
+        else {
+            return Ok(());
         };
-        let (ground, mut checkout, mut worked) = self.saying_what_is_left_out(first).await?;
-        let mut attempt = Attempt { ground, copies, rounds: rounds_for(&worker), judged: None };
         loop {
             if !worked.text.is_empty() {
                 result.text = worked.text;
@@ -71,6 +65,39 @@ impl Execution<'_> {
         }
     }
 
+    /// `None` if the run needed no agent.
+    async fn first_turn(
+        &self,
+        start: Start,
+        worker: &mut Worker,
+        result: &mut RunResult,
+    ) -> Result<Option<(Attempt, Checkout, Worked)>> {
+        let (ground, copies) = (self.ground().await?, start.copies.clone());
+        let change = self.first_change(start.change, &ground).await?;
+        let situation = telling::situation(&ground, change.as_ref())?;
+        let mut task = self.engine.task_of(&self.run, situation, worker.context_window).await?;
+        let mut attempt = Attempt { ground, copies, rounds: rounds_for(worker), judged: None };
+        if let Some(change) = &change
+            && self.is_clean_update(change, &attempt.ground)?
+        {
+            let diff = self.keep_as_it_is(change.clone()).await?;
+            match self.judge(diff, Ok(None), &mut attempt, result).await? {
+                Some(feedback) => task = format!("{task}\n\n{feedback}"),
+                None => return Ok(None),
+            }
+        }
+
+        let (ground, id) = (&attempt.ground, self.run.id);
+        let (pool, mirror, base) =
+            (self.engine.pool(), ground.mirror.clone(), ground.under(change.as_ref()));
+        let equipment = self.equipment_of(worker, ground).await?;
+        worker.surroundings = surroundings(ground, equipment, change.as_ref())?;
+        let start = Start { change, set_up: equipment.and_then(Equipment::set_up), ..start };
+        let checkout = blocking(move || pool.acquire(&mirror, &base, &start, id)).await?;
+        let worked = self.work(worker, &task, &checkout, ground).await;
+        Ok(Some((attempt, checkout, worked)))
+    }
+
     /// Concludes the run, or gives what the agent is to be told for another turn.
     async fn judge(
         &self,
@@ -86,6 +113,7 @@ impl Execution<'_> {
         });
         let diff = &*judged.insert(diff);
         self.describe(diff, result);
+        let conflicts = ground.mirror.unresolved(diff.change())?;
         if is_unchanged {
             // The agent had finished, so what it left stands, however its extra turn ended.
             match ending {
@@ -102,12 +130,19 @@ impl Execution<'_> {
             result.gate = GateOutcome::NotApplicable;
             (result.findings, result.refused_paths) = Default::default();
             result.stopped_reason = ending?;
-            result.verification = self.verify(diff.change(), copies, ground).await?.or(failed);
+            if conflicts.is_empty() {
+                result.verification = self.verify(diff.change(), copies, ground).await?.or(failed);
+            }
         }
         if result.stopped_reason.is_some() || diff.change().is_empty() {
             *rounds = Rounds::default();
         }
 
+        if !conflicts.is_empty() && !is_unchanged && spend(&mut rounds.conflicts) {
+            self.notice("the conflicts that are left go back to the agent");
+            return Ok(Some(format!("{} {ANSWER_AGAIN}", telling::conflicts_left(&conflicts))));
+        }
+        ground.mirror.check_resolved(diff.change())?;
         if let Some(failure) = result.verification.as_ref().and_then(|verified| verified.failure())
             && !is_unchanged
             && spend(&mut rounds.verify)
@@ -120,7 +155,11 @@ impl Execution<'_> {
             return diff.change().check_complete().map(|()| None);
         }
         let was_refused = result.gate == GateOutcome::Refused;
-        match self.publish(diff, ground, result).await {
+        let published = match &ground.round {
+            Some(round) => self.add_to_branch(diff, copies, (ground, round), result).await,
+            None => self.publish(diff, ground, result).await,
+        };
+        match published {
             Err(Error { code: Code::AgentRunPushPolicy, .. })
                 if !was_refused && spend(&mut rounds.policy) =>
             {
@@ -147,7 +186,11 @@ impl Execution<'_> {
 }
 
 fn rounds_for(worker: &Worker) -> Rounds {
-    let all = Rounds { verify: MAX_VERIFY_ROUNDS, policy: MAX_POLICY_ROUNDS };
+    let all = Rounds {
+        conflicts: MAX_CONFLICT_ROUNDS,
+        verify: MAX_VERIFY_ROUNDS,
+        policy: MAX_POLICY_ROUNDS,
+    };
     if worker.grant.can_write() { all } else { Rounds::default() }
 }
 

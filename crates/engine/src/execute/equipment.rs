@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use lockwork_core::Result;
+use lockwork_core::{RepoPath, Result};
 use lockwork_guest::{Guest, HOME, WORKSPACE};
 use lockwork_sandbox::{Backend, BackendName, Env, Sandbox, Spec, USUAL_PATH};
-use lockwork_workspace::{Change, Checkout, SetUp};
+use lockwork_workspace::{Checkout, SetUp};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::set_up::Installed;
@@ -36,15 +36,15 @@ impl Equipment {
         self.installed.as_ref().map(|installed| installed.result.clone())
     }
 
-    /// Whether `change`, which has this plan, needs another set-up than the base's.
-    pub fn is_outdated(&self, plan: &SetUpPlan, change: &Change) -> bool {
+    /// Whether files that have this plan, and differ from the base at `paths`, need another set-up.
+    pub fn is_outdated(&self, plan: &SetUpPlan, paths: &[RepoPath]) -> bool {
         let suits =
-            |it: &Installed| it.plan.commands == plan.commands && !it.recipe.is_outdated_by(change);
+            |it: &Installed| it.plan.commands == plan.commands && !it.recipe.is_outdated_by(paths);
         !plan.commands.is_empty() && !self.installed.as_ref().is_some_and(suits)
     }
 
-    /// For an agent that starts from `change`.
-    pub fn describe(&self, change: Option<&Change>) -> String {
+    /// For an agent whose files differ from the base at `paths`.
+    pub fn describe(&self, paths: &[RepoPath]) -> String {
         let Some(installed) = &self.installed else { return self.network.description.clone() };
         let commands = installed.plan.commands.iter().map(|command| format!("\n- {command}"));
         let mut parts = vec![format!(
@@ -57,7 +57,7 @@ impl Equipment {
                 "`{command}` failed, so dependencies may be missing:\n<output>\n{output}\n</output>"
             )
         }));
-        if change.is_some_and(|change| installed.recipe.is_outdated_by(change)) {
+        if installed.recipe.is_outdated_by(paths) {
             parts
                 .push("The dependencies have been edited since, so install them again.".to_owned());
         }

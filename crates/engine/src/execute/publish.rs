@@ -6,10 +6,13 @@ use lockwork_core::{
     Account, Code, Error, GateOutcome, RefusedPath, RepoPath, Result, RunEvent, RunResult,
 };
 use lockwork_forge::harmless_subject;
-use lockwork_gate::{CommitMessage, Gate, Policy, Refusal, Target, WorkBranch};
+use lockwork_gate::{
+    CommitMessage, Gate, GatedCommit, Landing, Policy, Refusal, Target, WorkBranch,
+};
 use lockwork_store::Publish;
 use lockwork_workspace::Diff;
 
+use super::round::telling;
 use super::{Execution, Ground};
 use crate::accounts::StoredVerdicts;
 
@@ -20,20 +23,44 @@ impl Execution<'_> {
         ground: &Ground,
         result: &mut RunResult,
     ) -> Result<()> {
+        let (store, owner, branch) =
+            (&self.engine.store, &self.owner, WorkBranch::of_run(self.run.id));
+        let gated = self.gate(diff, ground, branch.clone(), Landing::NewBranch, result).await?;
+        let Some(commit) = gated else { return Ok(()) };
+        let earlier = self.earlier_branch().await?;
+        let Publish { branch, sha } =
+            earlier.clone().unwrap_or(Publish { branch: branch.to_string(), sha: commit.sha() });
+        store.record_publish(owner, Publish { branch: branch.clone(), sha: sha.clone() }).await?;
+        if earlier.is_none() {
+            commit.push(self.cancel).await?;
+        }
+        (result.branch, result.head_sha) = (Some(branch.clone()), Some(sha.clone()));
+        self.log.events.emit(RunEvent::Pushed { branch, sha });
+        self.propose(ground, result).await
+    }
+
+    /// `None` if there is nothing to commit.
+    pub(super) async fn gate(
+        &self,
+        diff: &Diff,
+        ground: &Ground,
+        branch: WorkBranch,
+        landing: Landing,
+        result: &mut RunResult,
+    ) -> Result<Option<GatedCommit>> {
         if diff.change().is_empty() {
             result.gate = GateOutcome::NoChanges;
-            return Ok(());
+            return Ok(None);
         }
-        let (store, owner, spec, id) =
-            (&self.engine.store, &self.owner, &self.run.spec, self.run.id);
+        let (store, owner, spec) = (&self.engine.store, &self.owner, &self.run.spec);
         let message = ground.byline.added_to(self.commit_message(result));
         let Ground { mirror, target_branch, config, .. } = ground;
-        let branch = WorkBranch::of_run(id);
         let target = Target {
-            origin: self.destination.as_ref().map_or(&self.origin, |it| &it.remote).clone(),
+            origin: self.remote().clone(),
             mirror: mirror.clone(),
             base_branch: target_branch.clone(),
-            branch: branch.clone(),
+            branch,
+            landing,
         };
         let gate = Gate {
             policy: &Policy {
@@ -63,20 +90,13 @@ impl Execution<'_> {
         if self.cancel.is_cancelled() {
             return Err(Error::canceled());
         }
-        let earlier = self.earlier_branch().await?;
-        let Publish { branch, sha } =
-            earlier.clone().unwrap_or(Publish { branch: branch.to_string(), sha: commit.sha() });
-        store.record_publish(owner, Publish { branch: branch.clone(), sha: sha.clone() }).await?;
-        if earlier.is_none() {
-            commit.push(self.cancel).await?;
-        }
-        (result.branch, result.head_sha) = (Some(branch.clone()), Some(sha.clone()));
-        self.log.events.emit(RunEvent::Pushed { branch, sha });
-        self.propose(ground, result).await
+        Ok(Some(commit))
     }
 
     pub(super) fn commit_message(&self, result: &RunResult) -> CommitMessage {
-        let subjects = result.commit_subject.iter().chain(self.quotable_prompt());
+        let plain = telling::subject(&self.run.spec);
+        let subjects =
+            result.commit_subject.iter().chain(plain.as_ref().or(self.quotable_prompt()));
         let subjects = Vec::from_iter(subjects.map(|subject| self.masker.mask(subject)));
         let subjects = subjects.iter().map(AsRef::as_ref);
         let message = CommitMessage::new(subjects, self.run.id, result.stopped_reason);

@@ -176,12 +176,14 @@ pub(super) fn surroundings(
     ground: &Ground,
     equipment: Option<&Equipment>,
     change: Option<&Change>,
-) -> String {
+) -> Result<String> {
     let commands = &ground.config.verify.commands;
     let checks = (!commands.is_empty()).then(|| {
         let list = commands.join("\n- ");
         format!("When you have finished, these run on your change in a fresh checkout:\n- {list}")
     });
-    let sandbox = equipment.map(|equipment| equipment.describe(change));
-    Vec::from_iter(sandbox.into_iter().chain(checks)).join("\n\n")
+    let off_base = change.map(|change| ground.mirror.paths_between(ground.base.commit, change));
+    let off_base = off_base.transpose()?.unwrap_or_default();
+    let sandbox = equipment.map(|equipment| equipment.describe(&off_base));
+    Ok(Vec::from_iter(sandbox.into_iter().chain(checks)).join("\n\n"))
 }

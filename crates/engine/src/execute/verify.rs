@@ -22,14 +22,16 @@ impl Execution<'_> {
         copies: &[Copied],
         ground: &Ground,
     ) -> Result<Option<Verification>> {
-        if ground.config.verify.commands.is_empty() || change.files.is_empty() {
+        let is_bare = change.files.is_empty() && change.merged.is_none();
+        if ground.config.verify.commands.is_empty() || is_bare {
             return Ok(None);
         }
         change.check_complete()?;
         let equipment = self.equipment(ground).await?;
-        let files = Files::of_commit(&ground.mirror, ground.base.commit)?.after(change);
+        let files = Files::of_commit(&ground.mirror, ground.mirror.beneath(change)?)?.after(change);
+        let off_base = ground.mirror.paths_between(ground.base.commit, change)?;
         let again = Some(SetUpPlan::new(&ground.config, &files))
-            .filter(|plan| equipment.is_outdated(plan, change));
+            .filter(|plan| equipment.is_outdated(plan, &off_base));
         let start = Arc::new(Start {
             change: Some(change.clone()),
             copies: copies.to_vec(),
@@ -37,7 +39,8 @@ impl Execution<'_> {
             // A repository's own script may not bear being run over its result.
             set_up: equipment.set_up().filter(|_| again.as_ref().is_none_or(|plan| plan.detected)),
         });
-        let (pool, mirror, base) = (self.engine.pool(), ground.mirror.clone(), ground.base.clone());
+        let (pool, mirror, base) =
+            (self.engine.pool(), ground.mirror.clone(), ground.under(Some(change)));
         let first = start.clone();
         let mut checkout = blocking(move || pool.borrow(&mirror, &base, &first)).await?;
         let access = equipment.access();

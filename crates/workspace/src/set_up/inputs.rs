@@ -7,8 +7,8 @@ use std::{fs, io};
 use bstr::{BString, ByteSlice};
 use gix::ObjectId;
 use gix::objs::tree::EntryKind;
+use lockwork_core::RepoPath;
 
-use crate::change::Change;
 use crate::mirror::Mirror;
 use crate::objects::blob_id;
 use crate::origin::Base;
@@ -68,9 +68,9 @@ impl Recipe {
         Self { commands: commands.to_vec(), surroundings, words: names.map(Into::into).collect() }
     }
 
-    /// Whether a result made on the base may not suit the changed files.
-    pub fn is_outdated_by(&self, change: &Change) -> bool {
-        change.paths().any(|path| self.reads(path.as_bstr()))
+    /// Whether a result made on the base may not suit files that differ at `paths`.
+    pub fn is_outdated_by(&self, paths: &[RepoPath]) -> bool {
+        paths.iter().any(|path| self.reads(path.as_bstr()))
     }
 
     fn reads(&self, path: &[u8]) -> bool {
