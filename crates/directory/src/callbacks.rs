@@ -2,6 +2,7 @@
 
 mod address;
 mod signing;
+mod slack;
 
 use std::collections::BTreeSet;
 
@@ -12,6 +13,7 @@ use utoipa::ToSchema;
 
 pub use self::address::CallbackUrl;
 pub use self::signing::EndpointWithSecret;
+pub use self::slack::NewSlackWebhook;
 use crate::access::Permit;
 use crate::names::{self, Named, find};
 use crate::{Caller, Directory, Editor, Identity, SecretKey};
@@ -40,6 +42,8 @@ pub struct Endpoint {
     pub events: BTreeSet<CallbackEvent>,
     pub allow_private_network: bool,
     pub disabled: bool,
+    /// It is sent the team's notes, and no launch can name it.
+    pub is_slack: bool,
     /// Until then the secret before the last rotation signs too.
     pub previous_secret_expires_at: Option<Timestamp>,
 }
@@ -107,6 +111,16 @@ impl Caller {
         key: &SecretKey,
         check: CheckOrigin,
     ) -> Result<EndpointWithSecret> {
+        let (permit, it) = self.new_endpoint(team, new, check)?;
+        editor.change(permit, "callback.create", it.id, &it).give_new_secret(it, key)
+    }
+
+    fn new_endpoint(
+        &self,
+        team: &str,
+        new: NewEndpoint,
+        check: CheckOrigin,
+    ) -> Result<(Permit, Endpoint)> {
         let (permit, team) = self.as_lead_of(team)?;
         if self.endpoints_of(team.id).count() >= MAX_ENDPOINTS_OF_A_TEAM {
             let message = format!("the team has {MAX_ENDPOINTS_OF_A_TEAM} callback endpoints");
@@ -121,6 +135,7 @@ impl Caller {
             events: [CallbackEvent::Completed, CallbackEvent::WaitingForHuman].into(),
             allow_private_network: false,
             disabled: false,
+            is_slack: false,
             previous_secret_expires_at: None,
         };
         let change = EndpointChange {
@@ -131,8 +146,7 @@ impl Caller {
             allow_private_network: new.allow_private_network,
             disabled: new.disabled,
         };
-        let it = self.changed_endpoint(&blank, change, check)?;
-        editor.change(permit, "callback.create", it.id, &it).give_new_secret(it, key)
+        Ok((permit, self.changed_endpoint(&blank, change, check)?))
     }
 
     pub fn change_endpoint(
@@ -156,6 +170,7 @@ impl Caller {
         key: &SecretKey,
     ) -> Result<EndpointWithSecret> {
         let (permit, it) = self.managed_endpoint(team, typed)?;
+        it.require_plain()?;
         editor.change(permit, "callback.rotate", it.id, &()).give_new_secret(it.clone(), key)
     }
 
@@ -208,7 +223,7 @@ impl Caller {
             }
         };
         let all = self.directory.callback_endpoints.values();
-        all.filter(move |it| !it.disabled && belongs_to(it.team_id))
+        all.filter(move |it| !it.disabled && !it.is_slack && belongs_to(it.team_id))
     }
 
     fn managed_endpoint(&self, team: &str, typed: &str) -> Result<(Permit, &Endpoint)> {
@@ -227,6 +242,9 @@ impl Caller {
         check: CheckOrigin,
     ) -> Result<Endpoint> {
         let mut it = old.clone();
+        if change.origin.is_some() || change.path_prefix.is_some() || change.events.is_some() {
+            old.require_plain()?;
+        }
         if let Some(name) = change.name {
             let others = self.endpoints_of(old.team_id).filter(|other| other.id != old.id);
             it.name = names::unique(&name, others)?;

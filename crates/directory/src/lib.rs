@@ -21,6 +21,7 @@ mod teams;
 mod terms;
 mod tokens;
 mod users;
+mod webhooks;
 
 use lockwork_core::{EndpointId, OrgId, PrincipalId, Record, RepoId, Result, TeamId, UserId};
 
@@ -28,6 +29,7 @@ pub use crate::access::{Act, Administer, Cancel, Control, Permitted, Read, Role,
 pub use crate::agents::{AgentSummary, AgentVersion, NewAgent, ResolvedAgent};
 pub use crate::callbacks::{
     CallbackEvent, CallbackUrl, Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint,
+    NewSlackWebhook,
 };
 pub use crate::caller::{Caller, Identity};
 pub use crate::credit::Attribution;

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use lockwork_core::{Code, Error, RepoId, Result, TeamId};
+use lockwork_core::{Code, Error, RepoId, Result, TeamId, UserId};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -26,6 +26,8 @@ pub struct Repository {
     /// An ADMIN gave the URL, so it may be any host or a path, and the server's own git
     /// credentials may be used for it.
     pub is_vouched_for: bool,
+    /// Who gave the URL. A run that an issue starts is theirs, unless its asker is known here.
+    pub registered_by: UserId,
     pub team_id: TeamId,
     pub image: Option<String>,
     /// Nothing can be launched on one that is not, and its runs can still be read.
@@ -139,6 +141,10 @@ impl Directory {
         self.repositories.get(&id)
     }
 
+    pub fn active_repositories(&self) -> impl Iterator<Item = &Repository> {
+        self.repositories.values().filter(|it| it.is_active && self.check_host(it).is_ok())
+    }
+
     /// Else a LEAD could have the server fetch from its own network or disk.
     pub(crate) fn check_host(&self, repository: &Repository) -> Result<()> {
         if repository.is_vouched_for { Ok(()) } else { self.check_url(&repository.url) }
@@ -197,6 +203,7 @@ impl Caller {
             url: String::new(),
             has_credential: false,
             is_vouched_for: false,
+            registered_by: self.person()?.id,
             team_id: team.id,
             image: None,
             is_active: true,
@@ -237,7 +244,7 @@ impl Caller {
         Ok(editor.change(permit, "repository.share", it.id, &detail).repositories.put(it.id, it))
     }
 
-    fn owned(&self, typed: &str) -> Result<(Permit, Repository)> {
+    pub(crate) fn owned(&self, typed: &str) -> Result<(Permit, Repository)> {
         let repository = self.repository(typed)?;
         Ok((self.as_lead_of(&repository.team_id.to_string())?.0, repository.clone()))
     }
@@ -270,7 +277,7 @@ impl Caller {
         let mut credential = None;
         if let Some(url) = change.url {
             let url = names::text("url", &url, 1..=2000)?;
-            it.is_vouched_for = self.is_admin();
+            (it.is_vouched_for, it.registered_by) = (self.is_admin(), self.person()?.id);
             // Before any path is looked at, which would tell what is on the server's disk.
             if !it.is_vouched_for && !url.to_lowercase().starts_with("https://") {
                 self.directory.check_url(&url)?;

@@ -6,6 +6,7 @@ use lockwork_broker::{Clearance, PostError};
 use lockwork_core::{AuditEntry, Code, Error, Page, Paging, Result, RunId};
 use lockwork_directory::{
     CallbackEvent, CallbackUrl, Caller, Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint,
+    NewSlackWebhook,
 };
 use lockwork_store::{Delivery, SealedUrl};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,19 @@ impl Engine {
         let key = self.secret_key().await?;
         self.edit(caller, move |it, editor| {
             it.create_endpoint(editor, &team, new, &key, check_origin)
+        })
+        .await
+    }
+
+    pub async fn create_slack_webhook(
+        &self,
+        caller: &Caller,
+        team: String,
+        new: NewSlackWebhook,
+    ) -> Result<Endpoint> {
+        let key = self.secret_key().await?;
+        self.edit(caller, move |it, editor| {
+            it.create_slack_webhook(editor, &team, new, &key, check_origin)
         })
         .await
     }
@@ -124,7 +138,7 @@ impl Engine {
                 return Err(Error::new(Code::InvalidRequest, message, "give one, and only one"));
             }
         };
-        let dashboard_url = format!("{}/runs/{run}", site.trim_end_matches('/'));
+        let dashboard_url = crate::page_of(run, &site);
         let kept = lockwork_store::Callback { endpoint: endpoint.id, url, context, dashboard_url };
         Ok(endpoint.events.contains(&CallbackEvent::Completed).then_some(kept))
     }

@@ -21,8 +21,12 @@ impl Destination {
             Origin::Local(_) if spec.tenancy.repo_id.is_none() => origin.cloned_from().await,
             _ => Some(origin.clone()),
         };
-        let mut secrets = remote.as_ref().map(Origin::secrets).unwrap_or_default();
-        let Some(Origin::Remote { url, login, acts_as_user }) = remote else {
+        Self::at(remote.unwrap_or_else(|| origin.clone()), accounts).await
+    }
+
+    pub async fn at(remote: Origin, accounts: &Accounts) -> Result<Self> {
+        let mut secrets = remote.secrets();
+        let Origin::Remote { url, login, acts_as_user } = remote else {
             return Err(Error::new(
                 Code::ForgeNotConfigured,
                 "a pull request needs a repository on a forge, or a clone whose `origin` is one",

@@ -62,6 +62,7 @@ impl Engine {
         let answer = self.store.edit_records(self.known.revision(), edit).await;
         // A limit may have been raised.
         self.admission.wake();
+        self.inbox.wake();
         answer
     }
 
@@ -108,6 +109,14 @@ impl Engine {
         let Some(repository) = spec.tenancy.repo_id.and_then(|id| directory.repository(id)) else {
             return Ok(Origin::from_parts(spec.repo.clone(), typed));
         };
+        self.registered_origin(directory, repository)
+    }
+
+    pub(crate) fn registered_origin(
+        &self,
+        directory: &Directory,
+        repository: &Repository,
+    ) -> Result<Origin> {
         let mut login = None;
         if repository.has_credential
             && let Some(stored) =

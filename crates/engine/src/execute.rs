@@ -90,6 +90,10 @@ impl Engine {
         drop(listed);
         self.admission.wake();
         let run = ended.and(self.store.run(id).await);
+        if let Some(run) = run.as_ref().ok().filter(|run| run.status.is_final()) {
+            self.inbox.wake();
+            self.note_end(run, means.link_to(id)).await.ok();
+        }
         // The run is over either way, and the next one tidies too.
         self.tidy(means).await.ok();
         run

@@ -12,7 +12,7 @@ use lockwork_core::{
 use lockwork_directory::Caller;
 use lockwork_gate::BRANCH_PREFIX;
 use lockwork_sandbox::BackendName;
-use lockwork_store::{Lane, NewRun};
+use lockwork_store::{Errand, Lane, NewRun};
 use lockwork_workspace::{Login, Origin, check_branch_name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -128,6 +128,20 @@ pub(crate) struct Draft {
     pub entry: Entry,
     /// For the audit log.
     pub action: &'static str,
+    pub errantry: Option<Errantry>,
+}
+
+/// What on a forge asked for a run.
+pub(crate) struct Errantry {
+    pub errand: Errand,
+    /// Their logins.
+    pub asked_by: Vec<String>,
+}
+
+impl Draft {
+    pub fn new(request: RequestId, spec: RunSpec, entry: Entry, action: &'static str) -> Self {
+        Self { request, spec, dirty: None, login: None, entry, action, errantry: None }
+    }
 }
 
 /// A [`Manner`] whose key has started no run yet.
@@ -148,6 +162,15 @@ pub(crate) struct Cast {
 
 impl Engine {
     pub async fn launch(&self, caller: &Caller, launch: Launch, means: &Means) -> Result<Launched> {
+        self.enqueue(caller, self.draft(caller, launch, means).await?, means).await
+    }
+
+    pub(crate) async fn draft(
+        &self,
+        caller: &Caller,
+        launch: Launch,
+        means: &Means,
+    ) -> Result<Draft> {
         let Launch { agent, prompt, source, base_branch, choices, manner } = launch;
         let deliver = choices.deliver.unwrap_or_default();
         let (tenancy, registered) = source.tenancy(caller, deliver)?;
@@ -190,13 +213,8 @@ impl Engine {
             image: choices.image.or_else(|| registered?.image.clone()),
         };
         allow_hosts(&mut spec, caller, &choices.allow_hosts)?;
-        let (request, dirty) = (RequestId::random(), found.snapshot);
-        self.enqueue(
-            caller,
-            Draft { request, spec, dirty, login, entry, action: "run.launch" },
-            means,
-        )
-        .await
+        let draft = Draft::new(RequestId::random(), spec, entry, "run.launch");
+        Ok(Draft { dirty: found.snapshot, login, ..draft })
     }
 
     /// A retry must learn that its run has started, whatever would refuse a new one by now.
@@ -252,11 +270,12 @@ impl Engine {
         draft: Draft,
         means: &Means,
     ) -> Result<Launched> {
-        let Draft { request, mut spec, dirty, login, entry, action } = draft;
+        let Draft { request, mut spec, dirty, login, entry, action, errantry } = draft;
         let Entry { may_wait, once, callback } = entry;
         let terms = self.warrant(&spec, login.clone(), means).await?.terms;
         spec.sandbox = terms.sandbox(spec.sandbox.as_deref())?.map(str::to_owned);
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
+            _ if errantry.is_some() && spec.follows.is_some() => Lane::Free,
             (Some(_), _) => Lane::Server,
             (None, Some(_)) => Lane::Free,
             (None, None) => Lane::Local,
@@ -276,10 +295,14 @@ impl Engine {
         if let Some(callback) = &callback {
             detail["callbackEndpointId"] = callback.endpoint.to_string().into();
         }
+        let errand = errantry.map(|Errantry { errand, asked_by }| {
+            detail["askedBy"] = asked_by.into();
+            errand
+        });
         let audit = Some(AuditEntry::now(caller.actor(), action, id, &detail));
         // Locked first, or another process could find the new run and take it for dead.
         let lock = self.home.lock(id)?.ok_or_else(|| Error::internal("a new run has an owner"))?;
-        let new = NewRun { id, request, title, spec, lane, dirty, once, audit, callback };
+        let new = NewRun { id, request, title, spec, lane, dirty, once, audit, callback, errand };
         let runs_ahead = self.join_queue(new, caller.identity().clone(), may_wait, means).await?;
         let mut launched = Launched::new(id, request, limits, lock, login);
         launched.receipt.runs_ahead = runs_ahead;

@@ -12,6 +12,7 @@ mod destination;
 mod detect;
 mod directory;
 mod execute;
+mod following;
 mod home;
 mod keep;
 mod kept_work;
@@ -20,6 +21,7 @@ mod live;
 mod log;
 mod models;
 mod network;
+mod pull_requests;
 mod queue;
 mod read;
 mod recap;
@@ -29,6 +31,7 @@ mod repo_config;
 mod reports;
 mod sandboxing;
 mod set_up_plan;
+mod slack;
 mod start;
 mod starter;
 mod tidy;
@@ -38,20 +41,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockwork_broker::{HostRule, Upstream};
-use lockwork_core::{Error, ModelName, Result, RunSpec};
+use lockwork_core::{Error, ModelName, Result, RunId, RunSpec};
 use lockwork_sandbox::Backends;
-pub use lockwork_store::{AuditFilter, Delivery, Grouping};
+pub use lockwork_store::{AuditFilter, Delivery, Grouping, PullGrouping, PullRequest, PullState};
 use lockwork_store::{Database, Store};
 use lockwork_workspace::{Occupant, Pool, Signer};
 
 pub use crate::apply::{Apply, Concern, Plan};
 pub use crate::callbacks::Callback;
+pub use crate::following::{Executor, Pace, WEBHOOK_PATH, Webhook};
 pub use crate::home::Home;
 pub use crate::kept_work::KeptWork;
 pub use crate::launch::{
     Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS, Manner, Receipt, Source,
 };
 pub use crate::models::Models;
+pub use crate::pull_requests::OutcomeLine;
 pub use crate::read::{Follower, RunQuery, WorkRequest};
 pub use crate::relaunch::{Publish, Rerun};
 pub use crate::repo_config::{
@@ -71,6 +76,7 @@ pub struct Engine {
     admission: Arc<queue::Admission>,
     live: Arc<live::Live>,
     tidied: Arc<tidy::Tidied>,
+    inbox: Arc<following::Inbox>,
 }
 
 /// Makes backends that show only the system. Any command may need one, to recover a dead run.
@@ -93,9 +99,15 @@ pub struct Means {
     /// For mirrors, set-ups and checkouts together.
     pub cache_bytes: u64,
     pub keep_changes_for: Duration,
+    /// Where people find the server.
+    pub public_url: Option<String>,
 }
 
 impl Means {
+    fn link_to(&self, run: RunId) -> Option<String> {
+        self.public_url.as_deref().map(|site| page_of(run, site))
+    }
+
     /// On a server, a launcher must not choose who judges their change.
     fn reviewer_for(&self, spec: &RunSpec) -> Result<ModelName> {
         match (&self.reviewer, spec.tenancy.repo_id) {
@@ -114,8 +126,8 @@ impl Engine {
     pub async fn open(home: Home, bare_sandboxes: BareSandboxes) -> Result<Self> {
         home.create()?;
         let store = Store::open(Database::Sqlite(home.database())).await?;
-        let (known, admission, live, tidied) = Default::default();
-        let engine = Self { home, store, bare_sandboxes, known, admission, live, tidied };
+        let (known, admission, live, tidied, inbox) = Default::default();
+        let engine = Self { home, store, bare_sandboxes, known, admission, live, tidied, inbox };
         engine.recover(&engine.store.unfinished().await?).await?;
         Ok(engine)
     }
@@ -132,6 +144,10 @@ impl Engine {
         };
         Pool::new(self.home.checkouts(), self.home.mirrors(), self.home.set_ups(), occupant)
     }
+}
+
+fn page_of(run: RunId, site: &str) -> String {
+    format!("{}/runs/{run}", site.trim_end_matches('/'))
 }
 
 /// Runs work on files away from the tasks that must stay responsive.

@@ -63,7 +63,8 @@ impl Engine {
             Err(error) if error.code == Code::DiskFull => return Err(error),
             Err(error) => error,
         };
-        self.store.finish(&owner, RunStatus::Failed, Some(error), result).await
+        self.store.finish(&owner, RunStatus::Failed, Some(error), result).await?;
+        self.note_end(&self.store.run(run).await?, None).await
     }
 
     /// The run may have died between a `git stash` and its `pop`.

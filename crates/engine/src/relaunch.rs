@@ -46,7 +46,10 @@ impl Engine {
         if attempts.is_empty() {
             attempts.push(self.find::<Read>(caller, &target).await?.into_inner());
         }
-        let last = attempts.iter().find(|run| run.spec.publishes.is_none()).unwrap_or(&attempts[0]);
+        // Afresh, it is the task that is tried again, and not a round of its pull request.
+        let is_an_attempt =
+            |run: &&Run| run.spec.publishes.is_none() && (continuing || run.spec.follows.is_none());
+        let last = attempts.iter().find(is_an_attempt).unwrap_or(&attempts[0]);
         let deliver = choices.deliver.unwrap_or(last.spec.deliver);
         let tenancy = tenancy_after(&last.spec, caller, deliver)?;
         let entry = self.entry(manner, &tenancy).await?;
@@ -60,6 +63,7 @@ impl Engine {
             instructions: checked_instructions(&last.spec.prompt, instructions.as_deref())?,
             continues: None,
             publishes: None,
+            follows: None,
             deliver,
             limits,
             asked,
@@ -79,7 +83,8 @@ impl Engine {
                 |run: &&Run| run.result.as_ref().is_some_and(|r| r.base_sha.is_none());
             let from = attempts.iter().find(|run| !has_ended_early(run)).unwrap_or(last);
             spec.base_commit = Some(self.kept(from).await?.base.to_string());
-            spec.continues = Some(from.id);
+            (spec.continues, spec.follows) = (Some(from.id), from.spec.follows.clone());
+            check_round(&spec)?;
         } else if spec.dirty {
             let first = self.ancestors(last).await?.pop().map_or(last.id, |first| first.id);
             dirty = Some(self.store.dirty(first).await?.ok_or_else(|| expired(last))?);
@@ -99,8 +104,8 @@ impl Engine {
             (spec.base_branch, spec.base_commit) = (Some(branch), None);
         }
         let login = redirect(&mut spec, repo).await?;
-        let (request, action) = (last.work_request_id, "run.rerun");
-        self.enqueue(caller, Draft { request, spec, dirty, login, entry, action }, means).await
+        let draft = Draft::new(last.work_request_id, spec, entry, "run.rerun");
+        self.enqueue(caller, Draft { dirty, login, ..draft }, means).await
     }
 
     /// Launches a run with no agent, which sends kept work through the gate again.
@@ -139,9 +144,9 @@ impl Engine {
         };
         let login = redirect(&mut spec, repo).await?;
         allow_hosts(&mut spec, caller, &[])?;
-        let request = source.work_request_id;
-        self.enqueue(caller, Draft { request, spec, dirty: None, login, entry, action }, means)
-            .await
+        check_round(&spec)?;
+        let draft = Draft::new(source.work_request_id, spec, entry, action);
+        self.enqueue(caller, Draft { login, ..draft }, means).await
     }
 
     /// Earlier runs stop waiting for their user once `run` has done the job, or holds their work.
@@ -209,6 +214,14 @@ fn tenancy_after(before: &RunSpec, caller: &Caller, deliver: Deliver) -> Result<
         Some(id) => caller.may_launch(&id.to_string(), deliver).map(|(_, tenancy)| tenancy),
         None => caller.may_launch_unregistered(),
     }
+}
+
+fn check_round(spec: &RunSpec) -> Result<()> {
+    if spec.follows.is_none() || spec.deliver == Deliver::DraftPr {
+        return Ok(());
+    }
+    let message = "that is the work of a follow-up round, which can go only to its pull request";
+    Err(Error::new(Code::InvalidRequest, message, "give --deliver draft_pr"))
 }
 
 async fn redirect(spec: &mut RunSpec, repo: Option<Origin>) -> Result<Option<Login>> {

@@ -116,13 +116,16 @@ impl RepoConfig {
     pub(crate) fn of(spec: &RunSpec, mirror: &Mirror, base: ObjectId) -> Result<Self> {
         match own_tree(spec) {
             Some(tree) => Ok(Self::read(tree.path())?.unwrap_or_default()),
-            None => {
-                let files = Files::of_commit(mirror, base)?;
-                match files.read(FILE_NAME)? {
-                    Some(bytes) => Self::parse(&bytes),
-                    None => refuse_near_miss(&files).map(|()| Self::default()),
-                }
-            }
+            None => Self::at(mirror, base),
+        }
+    }
+
+    /// `commit` is one of a base branch.
+    pub(crate) fn at(mirror: &Mirror, commit: ObjectId) -> Result<Self> {
+        let files = Files::of_commit(mirror, commit)?;
+        match files.read(FILE_NAME)? {
+            Some(bytes) => Self::parse(&bytes),
+            None => refuse_near_miss(&files).map(|()| Self::default()),
         }
     }
 

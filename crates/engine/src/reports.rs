@@ -39,7 +39,8 @@ impl Engine {
         by: Grouping,
     ) -> Result<Vec<UsageLine>> {
         caller.person()?;
-        let month = month.map_or_else(|| Ok(this_month()), checked_month)?;
+        let month = month.map(first_day_of).transpose()?;
+        let month = month.map_or_else(this_month, |day| day.strftime("%Y-%m").to_string());
         let (directory, sums) =
             (self.directory().await?, self.store.usage(month, caller.reach(), by).await?);
         let line = |(id, usage): (String, Usage)| UsageLine {
@@ -74,9 +75,9 @@ impl Engine {
     }
 }
 
-fn checked_month(typed: &str) -> Result<String> {
+pub(crate) fn first_day_of(typed: &str) -> Result<Date> {
     let first = format!("{}-01", typed.trim()).parse::<Date>();
-    first.map(|day| day.strftime("%Y-%m").to_string()).map_err(|_| {
+    first.map_err(|_| {
         Error::new(Code::InvalidRequest, "`month` is not a month", "write it as 2031-04")
     })
 }

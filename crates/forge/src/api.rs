@@ -32,6 +32,23 @@ pub enum Failure {
     Closed(Url),
 }
 
+impl Failure {
+    pub fn is_gone(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused(
+                StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::MOVED_PERMANENTLY,
+                _
+            )
+        )
+    }
+
+    /// A token that is refused may be replaced, but a locked thread stays locked.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Refused(status, _) if *status != StatusCode::UNAUTHORIZED)
+    }
+}
+
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

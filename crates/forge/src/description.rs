@@ -1,6 +1,6 @@
 //! What a pull request says.
 
-use lockwork_core::{Finding, RunId, RunResult, StoppedReason, Usd, Verification, cleaned};
+use lockwork_core::{Finding, Run, RunResult, StoppedReason, Usd, Verification, cleaned};
 
 use crate::text::{line, quoted};
 
@@ -10,20 +10,20 @@ pub const TEMPLATE_NAME: &str = "pull_request_template.md";
 
 // Even with a joiner in every second place, all together stay under GitHub's 65,536 characters.
 const MAX_TEMPLATE_CHARS: usize = 10_000;
-const MAX_ANSWER_CHARS: usize = 8000;
+pub(crate) const MAX_ANSWER_CHARS: usize = 8000;
 const MAX_TASK_CHARS: usize = 4000;
 const MAX_LISTED: usize = 20;
-const MAX_LINE_CHARS: usize = 200;
+pub(crate) const MAX_LINE_CHARS: usize = 200;
 
 const SUMMARY_WORDS: [&str; 5] = ["summary", "description", "what", "changes", "overview"];
 const TEST_WORDS: [&str; 2] = ["test", "verif"];
 
 /// Known secrets are masked in all of it already.
 pub struct Description<'a> {
-    pub run: RunId,
+    pub run: &'a Run,
+    /// To the run's page.
+    pub link: Option<&'a str>,
     pub task: &'a str,
-    pub agent: &'a str,
-    pub model: &'a str,
     pub cost: Usd,
     pub result: &'a RunResult,
     /// The base branch's.
@@ -37,27 +37,40 @@ impl Description<'_> {
     }
 
     pub fn body(&self) -> String {
-        let Self { run, task, agent, model, cost, result, template } = self;
+        let Self { run, link, task, cost, result, template } = self;
         let template = template.map(cleaned).filter(|it| it.chars().count() <= MAX_TEMPLATE_CHARS);
         let mut form = template.unwrap_or_default();
         let answer = fill(&mut form, &SUMMARY_WORDS, quoted(&result.text, MAX_ANSWER_CHARS));
         let checks = fill(&mut form, &TEST_WORDS, verified(result.verification.as_ref()));
-        let cap = result.stopped_reason.map(|reason| match reason {
-            StoppedReason::MaxSteps => "step",
-            StoppedReason::WallClock => "time",
-        });
-        let [agent, model] = [agent, model].map(|it| line(it, MAX_LINE_CHARS));
         let parts = [
-            cap.map(|cap| format!("**Unfinished:** the agent reached its {cap} cap.")),
+            unfinished(result),
+            // Before any text that could leave a comment or a code block open.
+            run.spec.issue.map(|number| format!("Closes #{number}.")),
             answer,
             Some(form),
             Some(format!("## Task\n\n{}", quoted(task, MAX_TASK_CHARS))),
             checks.map(|checks| format!("## Verification\n\n{checks}")),
             Some(format!("## Gate\n\n{}", gate(&result.findings))),
-            Some(format!("---\n\nLockwork run `{}` · {agent} on {model} · {cost}", run.short())),
+            Some(signature(run, *link, *cost)),
         ];
         Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join("\n\n")
     }
+}
+
+pub(crate) fn unfinished(result: &RunResult) -> Option<String> {
+    let cap = match result.stopped_reason? {
+        StoppedReason::MaxSteps => "step",
+        StoppedReason::WallClock => "time",
+    };
+    Some(format!("**Unfinished:** the agent reached its {cap} cap."))
+}
+
+pub(crate) fn signature(run: &Run, link: Option<&str>, cost: Usd) -> String {
+    let [agent, model] =
+        [&run.spec.agent, &run.spec.model.to_string()].map(|it| line(it, MAX_LINE_CHARS));
+    let name = format!("Lockwork run `{}`", run.id.short());
+    let name = link.map_or_else(|| name.clone(), |link| format!("[{name}](<{link}>)"));
+    format!("---\n\n{name} · {agent} on {model} · {cost}")
 }
 
 /// Puts `text` beneath the first heading that has one of `words`, or else gives it back.
@@ -80,7 +93,7 @@ fn fill(form: &mut String, words: &[&str], text: String) -> Option<String> {
     None
 }
 
-fn verified(verification: Option<&Verification>) -> String {
+pub(crate) fn verified(verification: Option<&Verification>) -> String {
     let Some(verification) = verification else {
         return "Nothing was run on this change: the repository sets no `verify`.".to_owned();
     };
@@ -90,7 +103,7 @@ fn verified(verification: Option<&Verification>) -> String {
     }))
 }
 
-fn gate(findings: &[Finding]) -> String {
+pub(crate) fn gate(findings: &[Finding]) -> String {
     if findings.is_empty() {
         return "Passed, with no finding.".to_owned();
     }

@@ -1,7 +1,9 @@
 //! Forges: finding a repository's, and opening a draft pull request on it.
 
 mod accounts;
+mod answer;
 mod api;
+mod command;
 mod description;
 mod gitea;
 mod github;
@@ -16,14 +18,19 @@ use lockwork_core::{Code, Error, Result};
 use secrecy::SecretString;
 
 pub use self::accounts::{Accounts, Place};
+pub use self::answer::{Answer, Notice, is_answer_to, is_own, marked};
 pub use self::api::Failure;
+pub use self::command::{command_in, visible};
 pub use self::description::{Description, TEMPLATE_FOLDERS, TEMPLATE_NAME};
 pub use self::hook::{About, Hook};
-pub use self::text::harmless_subject;
+pub use self::text::{harmless_subject, public_line};
 pub use self::thread::{
     Access, Author, Changed, Check, CheckState, Issue, LogId, PullRequest, Remark, RemarkKind,
     State, Thread,
 };
+
+/// The status on each commit that passed the gate.
+pub const CHECK_NAME: &str = "lockwork/gate";
 
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);

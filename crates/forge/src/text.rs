@@ -40,6 +40,11 @@ pub(crate) fn line(text: &str, max_chars: usize) -> String {
     defused(&inert_line(&shortened(without_secret(text).trim(), max_chars)))
 }
 
+/// For a place with other marks than a forge's.
+pub fn public_line(text: &str) -> String {
+    inert_line(&shortened(without_secret(text).trim(), 100)).into_owned()
+}
+
 /// It is scanned before it is shortened: the start of a token is not recognised as one.
 fn without_secret(text: &str) -> &str {
     let is_clean = secret::scan(&RepoPath::new("PULL_REQUEST"), text.as_bytes()).is_empty();

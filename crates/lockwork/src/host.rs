@@ -11,6 +11,7 @@ use lockwork_engine::{Engine, Home, Means, Models};
 use lockwork_model::Providers;
 use lockwork_sandbox::{Backends, Env, HostView, Limits, Namespaces};
 use lockwork_workspace::{Origin, Signer};
+use url::Url;
 
 use crate::config::{Config, ConfigFile};
 
@@ -93,6 +94,21 @@ impl Host {
         config.sandbox_limits().overridden_by(&self.env)
     }
 
+    pub fn public_url(&self) -> Result<Option<Url>> {
+        let parse = |text| {
+            let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            url.ok_or_else(|| {
+                let hint = "write it as https://lockwork.example.com";
+                Error::new(
+                    Code::InvalidConfig,
+                    "LOCKWORK_PUBLIC_URL is not an http or https URL",
+                    hint,
+                )
+            })
+        };
+        self.variable("LOCKWORK_PUBLIC_URL").map(parse).transpose()
+    }
+
     pub fn means(&self, models: Arc<dyn Models>) -> Result<Means> {
         let config = self.config()?;
         Ok(Means {
@@ -107,6 +123,7 @@ impl Host {
             max_running: config.max_running(),
             cache_bytes: config.cache_bytes,
             keep_changes_for: config.keep_changes_for,
+            public_url: self.public_url()?.map(String::from),
         })
     }
 }

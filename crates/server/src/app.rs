@@ -59,6 +59,11 @@ impl App {
         self.runner.as_ref().filter(|runner| !runner.is_draining()).ok_or_else(shutting_down)
     }
 
+    /// Empty in a command's own process.
+    pub(crate) fn site(&self) -> &str {
+        self.runner.as_ref().map_or("", |runner| &runner.site)
+    }
+
     pub(crate) fn metrics(&self) -> Result<&Metrics> {
         self.runner.as_ref().map(|runner| &runner.telemetry.metrics).ok_or_else(|| {
             Error::new(Code::NotFound, "only a server has metrics", "start one: lockwork serve")

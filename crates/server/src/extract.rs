@@ -19,6 +19,7 @@ const DEFAULT_PAGE: u64 = 50;
 
 /// An empty body counts as `{}`.
 pub struct Json<T>(pub T);
+pub struct Raw(pub Bytes);
 pub struct Query<T>(pub T);
 pub struct Path<T>(pub T);
 pub struct Paged(pub Paging);
@@ -32,17 +33,25 @@ pub struct PageParams {
     offset: Option<u32>,
 }
 
+impl<S: Send + Sync> FromRequest<S> for Raw {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Reply<Self> {
+        let read = Bytes::from_request(request, state).await;
+        Ok(Self(read.map_err(|fault| match fault.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                Error::new(Code::PayloadTooLarge, "the body is over 1 MiB", "send less")
+            }
+            _ => invalid(fault.body_text()),
+        })?))
+    }
+}
+
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Json<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, state: &S) -> Reply<Self> {
-        let bytes =
-            Bytes::from_request(request, state).await.map_err(|fault| match fault.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => {
-                    Error::new(Code::PayloadTooLarge, "the body is over 1 MiB", "send less")
-                }
-                _ => invalid(fault.body_text()),
-            })?;
+        let Raw(bytes) = Raw::from_request(request, state).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         // serde would read a struct from a list too.
         if json.first().is_some_and(|&first| first != b'{') {

@@ -7,6 +7,7 @@ mod metrics;
 mod organizations;
 mod platform;
 mod principals;
+mod pull_requests;
 mod repositories;
 mod runs;
 mod teams;
@@ -36,6 +37,7 @@ pub fn all() -> Routes {
     let parts = [
         launches::routes(),
         runs::routes(),
+        pull_requests::routes(),
         repositories::routes(),
         organizations::routes(),
         teams::routes(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockwork_core::{Code, Error, Result, Run};
-use lockwork_engine::{Engine, Launched, Means, Receipt};
+use lockwork_engine::{Engine, Executor, Launched, Means, Receipt};
 use opentelemetry::Context;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -54,11 +54,11 @@ impl Runner {
     {
         let _awaited = self.hold_up_drain().ok_or_else(shutting_down)?;
         let (launching, runner, cause) = (launch(self.clone()), self.clone(), Context::current());
-        let task = self.tasks.spawn(async move { Ok(runner.execute(launching.await?, cause)) });
+        let task = self.tasks.spawn(async move { Ok(runner.execute_for(launching.await?, cause)) });
         task.await.map_err(|_| Error::internal("the server failed while it launched the run"))?
     }
 
-    fn execute(self: Arc<Self>, launched: Launched, cause: Context) -> Receipt {
+    fn execute_for(self: Arc<Self>, launched: Launched, cause: Context) -> Receipt {
         let (receipt, tasks) = (launched.receipt.clone(), self.tasks.clone());
         let (id, threads) = (receipt.run_id, self.threads.handle.clone());
         threads.spawn(tasks.track_future(async move {
@@ -86,7 +86,7 @@ impl Runner {
 
     fn adopt(self: &Arc<Self>, runs: Vec<Launched>) {
         if let Some(_awaited) = self.hold_up_drain() {
-            runs.into_iter().for_each(|run| drop(self.clone().execute(run, Context::new())));
+            runs.into_iter().for_each(|run| self.clone().execute(run));
         }
     }
 
@@ -114,6 +114,16 @@ impl Runner {
             }
         }
         self.tasks.wait().await;
+    }
+}
+
+impl Executor for Runner {
+    fn means(&self) -> &Means {
+        &self.means
+    }
+
+    fn execute(self: Arc<Self>, run: Launched) {
+        self.execute_for(run, Context::new());
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::middleware::from_fn_with_state;
 use lockwork_core::{Code, Error, Result};
-use lockwork_engine::{Engine, Means};
+use lockwork_engine::{Engine, Means, Pace};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,12 +28,14 @@ pub struct Options {
     pub admin_token: Option<String>,
     pub bounds: Bounds,
     pub traces: Option<Traces>,
+    pub pace: Pace,
 }
 
 pub struct Server {
     listener: TcpListener,
     guard: Guard,
     bounds: Bounds,
+    pace: Pace,
     runner: Arc<Runner>,
     /// The first administrator's, if it was made just now. It cannot be read again.
     pub first_token: Option<String>,
@@ -41,7 +43,7 @@ pub struct Server {
 
 impl Server {
     pub async fn bind(engine: Engine, means: Means, options: Options) -> Result<Self> {
-        let Options { address, public_url, admin_token, bounds, traces } = options;
+        let Options { address, public_url, admin_token, bounds, traces, pace } = options;
         let telemetry = Telemetry { metrics: Metrics::new()?, traces };
         let is_exposed = public_url.is_some() || !address.ip().is_loopback();
         if is_exposed && admin_token.as_ref().is_some_and(|token| token.len() < UNGUESSABLE_CHARS) {
@@ -70,7 +72,7 @@ impl Server {
         let site = guard.public_url.as_ref().map(Url::to_string);
         let site = site.unwrap_or_else(|| format!("http://{}", guard.address));
         let runner = Runner::new(engine, means, site, telemetry)?;
-        Ok(Self { listener, guard, bounds, runner, first_token })
+        Ok(Self { listener, guard, bounds, pace, runner, first_token })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -80,7 +82,7 @@ impl Server {
     /// After a signal it takes no launch and waits for its runs, while it still answers. Those that
     /// remain at another signal, or after `patience`, are canceled.
     pub async fn serve(self, mut next_signal: impl AsyncFnMut(), patience: Duration) {
-        let Self { listener, guard, bounds, runner, .. } = self;
+        let Self { listener, guard, bounds, pace, runner, .. } = self;
         let telemetry = runner.telemetry.clone();
         // The last layer is the outermost.
         let router = App::with(runner.clone(), Streams::at_most(bounds.streams_per_caller))
@@ -94,10 +96,18 @@ impl Server {
         let sweeping = AbortOnDropHandle::new(tokio::spawn(runner.clone().keep_sweeping()));
         let (engine, upstream) = (runner.engine.clone(), runner.means.upstream.clone());
         let calling = tokio::spawn(engine.send_callbacks(upstream, closing.clone()));
+        let (engine, unfollowed) = (runner.engine.clone(), CancellationToken::new());
+        let following =
+            tokio::spawn(engine.follow_forges(runner.clone(), pace, unfollowed.clone()));
 
         next_signal().await;
+        // First, so that no round starts once the drain has begun.
+        unfollowed.cancel();
+        drop(following.await);
         runner.drain(async { drop(tokio::time::timeout(patience, next_signal()).await) }).await;
-        drop(sweeping);
+        // Awaited, so that it lets go of any run's lock before the process ends.
+        sweeping.abort();
+        drop(sweeping.await);
         closing.cancel();
         drop(tokio::time::timeout(LAST_ANSWERS, serving).await);
         drop(calling.await);

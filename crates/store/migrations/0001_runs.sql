@@ -184,3 +184,47 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint_id, created_at, id);
 CREATE INDEX deliveries_due ON deliveries (endpoint_id, next_attempt_at)
     WHERE next_attempt_at IS NOT NULL;
+
+-- Those that runs opened. A `topic` is a pull request or an issue, with its repository.
+CREATE TABLE pull_requests (
+    topic BYTEA NOT NULL PRIMARY KEY,
+    repo_id TEXT NOT NULL,
+    team_id TEXT NOT NULL,
+    launcher TEXT NOT NULL,
+    agent BYTEA NOT NULL,
+    model BYTEA NOT NULL,
+    opened_at BIGINT NOT NULL,
+    -- Empty while it is open.
+    outcome TEXT NOT NULL,
+    cost BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX pull_requests_by_age ON pull_requests (opened_at, outcome, repo_id, launcher);
+CREATE INDEX pull_requests_open ON pull_requests (opened_at) WHERE outcome = '';
+
+-- Since when a repository's issues are listened to, and how far its changes have been read.
+CREATE TABLE watches (
+    watch BYTEA NOT NULL PRIMARY KEY,
+    since BIGINT NOT NULL,
+    read_to BIGINT NOT NULL
+);
+
+-- The commands, reviews and failed checks that have been dealt with.
+CREATE TABLE heard (
+    topic BYTEA NOT NULL,
+    item BYTEA NOT NULL,
+    PRIMARY KEY (topic, item)
+);
+
+-- What they led to: a run, or only a notice. Each is answered on its topic.
+CREATE TABLE errands (
+    id TEXT NOT NULL PRIMARY KEY,
+    topic BYTEA NOT NULL,
+    run_id TEXT REFERENCES runs (id),
+    created_at BIGINT NOT NULL,
+    -- When its answer may next be tried, until it has been given.
+    answer_at BIGINT,
+    body TEXT NOT NULL
+);
+CREATE INDEX errands_by_topic ON errands (topic, created_at);
+CREATE INDEX errands_unanswered ON errands (answer_at) WHERE answer_at IS NOT NULL;

@@ -60,5 +60,6 @@ pub(crate) fn run_ended(db: &mut dyn Connection, id: RunId, now: Timestamp) -> R
     if let Some(url) = run.result.and_then(|result| result.pr_url) {
         body["run"]["pullRequestUrl"] = url.into();
     }
-    outbox::add(db, (delivery, COMPLETED), id, &callback, &body.to_string(), now).map(|()| true)
+    let to = (callback.endpoint, callback.url.as_ref());
+    outbox::add(db, (delivery, COMPLETED), id, to, &body.to_string(), now).map(|()| true)
 }

@@ -8,6 +8,7 @@ mod callbacks;
 mod changes;
 mod copy;
 mod db;
+mod errands;
 mod events;
 mod ledger;
 mod lookup;
@@ -15,9 +16,11 @@ mod marks;
 mod months;
 mod outbox;
 mod ownership;
+mod pull_requests;
 mod queue;
 mod records;
 mod schema;
+mod topic;
 mod verdicts;
 
 use std::path::PathBuf;
@@ -30,14 +33,20 @@ use tokio::sync::Notify;
 pub use audit::AuditFilter;
 pub use callbacks::{Callback, SealedUrl};
 pub use changes::Publish;
+pub use errands::{Errand, History, Owed};
 pub use ledger::Purse;
 pub use lookup::{RunFilter, not_found};
 pub use marks::Mark;
 pub use months::{Grouping, this_month};
 pub use outbox::{Attempt, Delivery, DeliveryStatus, Outcome};
 pub use ownership::Owner;
+pub use pull_requests::{
+    CheckResult, CheckStatus, MergeOutcome, PullFilter, PullGrouping, PullRequest, PullState,
+    Review, Tally, Verdict,
+};
 pub use queue::{Lane, NewRun, Standing};
 pub use records::News;
+pub use topic::{Topic, TopicKind, Watched};
 
 /// Where a store lives.
 #[derive(Clone, Debug)]

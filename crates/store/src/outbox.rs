@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::db::{Connection, Durability, Lock, Query, Row, Value};
-use crate::{Callback, SealedUrl, Store, audit};
+use crate::{SealedUrl, Store, audit};
 
 /// Far longer than an attempt may take.
 const FIRST_WAIT: SignedDuration = SignedDuration::from_mins(1);
@@ -76,6 +76,21 @@ impl Store {
     /// Resolves when this process has made a delivery due. It only saves a poll.
     pub async fn outbox_grew(&self) {
         self.outbox_grew.notified().await;
+    }
+
+    /// A message that no launch asked for. A second with the same id is dropped.
+    pub async fn add_note(
+        &self,
+        message: (DeliveryId, &'static str),
+        run: RunId,
+        endpoint: EndpointId,
+        body: String,
+    ) -> Result<()> {
+        let write = move |db: &mut dyn Connection| {
+            add(db, message, run, (endpoint, None), &body, Timestamp::now())
+        };
+        let added = self.db.write(Lock::Outbox, Durability::Lazy, write).await;
+        added.inspect(|()| self.outbox_grew.notify_one())
     }
 
     pub async fn endpoints_due(&self, now: Timestamp) -> Result<Vec<EndpointId>> {
@@ -203,20 +218,21 @@ pub(crate) fn add(
     db: &mut dyn Connection,
     (id, event): (DeliveryId, &'static str),
     run: RunId,
-    callback: &Callback,
+    (endpoint, url): (EndpointId, Option<&SealedUrl>),
     body: &str,
     now: Timestamp,
 ) -> Result<()> {
     db.execute(
         "INSERT INTO deliveries (id, endpoint_id, run_id, event, url, body, status, attempts, tries,
             created_at, next_attempt_at, last_status_code, last_error)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', 0, 0, ?7, ?7, 0, 'null')",
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'pending', 0, 0, ?7, ?7, 0, 'null')
+         ON CONFLICT (id) DO NOTHING",
         &[
             id.into(),
-            callback.endpoint.into(),
+            endpoint.into(),
             run.into(),
             Value::Text(event.into()),
-            Value::json(&callback.url)?,
+            Value::json(&url)?,
             body.as_bytes().into(),
             now.into(),
         ],

@@ -6,7 +6,7 @@ use lockwork_core::{
 };
 
 use crate::db::{Connection, Durability, Lock, Value};
-use crate::{Callback, Store, audit, callbacks, changes};
+use crate::{Callback, Errand, Store, audit, callbacks, changes, errands};
 
 /// Which limit a run waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -31,6 +31,7 @@ pub struct NewRun {
     pub once: Option<String>,
     pub audit: Option<AuditEntry>,
     pub callback: Option<Callback>,
+    pub errand: Option<Errand>,
 }
 
 /// A run that has not ended.
@@ -60,6 +61,7 @@ impl NewRun {
             once: None,
             audit: None,
             callback: None,
+            errand: None,
         }
     }
 }
@@ -154,6 +156,7 @@ fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
     }
     new.dirty.iter().try_for_each(|record| changes::keep_dirty(db, new.id, record))?;
     new.callback.iter().try_for_each(|callback| callbacks::register(db, new.id, callback))?;
+    errands::register(db, new.id, new.spec.parent(), new.errand.as_ref())?;
     new.audit.iter().try_for_each(|entry| audit::add(db, None, entry))
 }
 

@@ -48,6 +48,10 @@ impl World {
         if !args.contains(&"--port") {
             args.extend(["--port", "0"]);
         }
+        // A test may register a repository on a forge that is not its own.
+        if !args.contains(&"--poll") {
+            args.extend(["--poll", "0"]);
+        }
         self.command(args)
     }
 

@@ -51,7 +51,7 @@ impl CallbackUrl {
         &self.0
     }
 
-    fn origin(&self) -> &str {
+    pub(super) fn origin(&self) -> &str {
         &self.0[..Position::BeforePath]
     }
 }

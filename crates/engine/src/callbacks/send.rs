@@ -80,7 +80,9 @@ impl Engine {
         let Some(endpoint) = directory.endpoint(attempt.endpoint).filter(|it| !it.disabled) else {
             return Ok(Outcome::Withheld("the endpoint is disabled or removed".to_owned()));
         };
+        let slack_url = || directory.secret(&key, &endpoint.id.to_string());
         let url = match &attempt.url {
+            None if endpoint.is_slack => slack_url()?.unwrap_or_default(),
             Some(url) => key.open(&attempt.run.to_string(), &url.sealed)?,
             None => endpoint.url()?.to_secret(),
         };
@@ -89,14 +91,16 @@ impl Engine {
             return Ok(Outcome::Withheld("the endpoint no longer covers the URL".to_owned()));
         }
         let now = Timestamp::now();
-        let signatures = directory.signatures(&key, endpoint, (attempt.id, now, &attempt.body))?;
-        let headers = [
+        let sign = || directory.signatures(&key, endpoint, (attempt.id, now, &attempt.body));
+        let signatures = (!endpoint.is_slack).then(sign).transpose()?;
+        let (id, time) = (attempt.id.to_string(), now.as_second().to_string());
+        let mut headers = vec![
             ("content-type", "application/json"),
             ("user-agent", USER_AGENT),
-            ("webhook-id", &attempt.id.to_string()),
-            ("webhook-timestamp", &now.as_second().to_string()),
-            ("webhook-signature", &signatures),
+            ("webhook-id", &id),
+            ("webhook-timestamp", &time),
         ];
+        headers.extend(signatures.as_deref().map(|it| ("webhook-signature", it)));
         let (url, body) = (url.expose_secret(), attempt.body.clone());
         Ok(match upstream.post(url, clearance(endpoint), &headers, body).await {
             Ok(status) => Outcome::Answered(status.as_u16()),

@@ -6,12 +6,12 @@ pub(super) mod telling;
 use lockwork_core::{
     Code, Error, FollowUp, FollowUpKind, GateOutcome, RepoPath, Result, RunEvent, RunResult, listed,
 };
-use lockwork_forge::{Forge, State};
+use lockwork_forge::{CHECK_NAME, Forge, State};
 use lockwork_gate::{Landing, WorkBranch};
 use lockwork_store::Publish;
 use lockwork_workspace::{Change, Copied, Diff, Mirror, ObjectId};
 
-use super::propose::{CHECK_NAME, CHECK_SUMMARY};
+use super::propose::CHECK_SUMMARY;
 use super::{Execution, Ground, verify};
 use crate::blocking;
 

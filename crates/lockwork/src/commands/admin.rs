@@ -5,6 +5,7 @@ mod callbacks;
 mod flags;
 pub mod library;
 mod people;
+mod pull_requests;
 mod reports;
 mod repos;
 mod tokens;
@@ -24,6 +25,9 @@ pub enum AdminCommand {
     /// List requests, each with its latest run
     #[command(subcommand)]
     Requests(reports::RequestsCommand),
+    /// List the pull requests that runs opened, and how they ended
+    #[command(subcommand)]
+    Prs(pull_requests::PrsCommand),
     /// Register repositories, and share them with teams
     #[command(subcommand)]
     Repos(repos::ReposCommand),
@@ -57,6 +61,7 @@ pub async fn run(command: AdminCommand, format: Format) -> Result<()> {
     let desk = Desk::open(format).await?;
     match command {
         AdminCommand::Requests(command) => reports::requests(&desk, command).await,
+        AdminCommand::Prs(command) => pull_requests::run(&desk, command).await,
         AdminCommand::Repos(command) => repos::run(&desk, command).await,
         AdminCommand::Orgs(command) => people::orgs(&desk, command).await,
         AdminCommand::Teams(command) => people::teams(&desk, command).await,

@@ -6,8 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use clap::value_parser;
-use lockwork_core::{Code, Error, Result};
-use lockwork_engine::Means;
+use lockwork_core::{Error, Result};
+use lockwork_engine::{Means, Pace};
 use lockwork_sandbox::trial;
 use lockwork_server::{Bounds, Options, Server, Traces};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -41,6 +41,12 @@ pub struct ServeArgs {
     /// How many event streams one caller may have open
     #[arg(long, value_name = "N", default_value_t = 2_000, value_parser = value_parser!(u32).range(1..))]
     max_streams: u32,
+    /// How many seconds lie between two polls of a repository's forge; 0 leaves all to webhooks
+    #[arg(long, value_name = "S", default_value = "15", value_parser = seconds)]
+    poll: Duration,
+    /// How many seconds of silence end a burst of comments, and start its round
+    #[arg(long, value_name = "S", default_value = "5", value_parser = seconds)]
+    debounce: Duration,
 }
 
 pub async fn run(args: ServeArgs, format: Format) -> Result<()> {
@@ -57,7 +63,7 @@ pub async fn run(args: ServeArgs, format: Format) -> Result<()> {
 
     let options = Options {
         address: SocketAddr::new(args.bind, args.port),
-        public_url: host.variable("LOCKWORK_PUBLIC_URL").map(public_url).transpose()?,
+        public_url: host.public_url()?,
         admin_token: host.variable("LOCKWORK_ADMIN_TOKEN").map(str::to_owned),
         bounds: Bounds {
             request_time: Duration::from_secs(args.request_timeout.into()),
@@ -65,6 +71,7 @@ pub async fn run(args: ServeArgs, format: Format) -> Result<()> {
             connections: u64::from(args.max_connections).min(most.unwrap_or(u64::MAX) / 2) as usize,
             streams_per_caller: args.max_streams as usize,
         },
+        pace: Pace { poll: Some(args.poll).filter(|it| !it.is_zero()), debounce: args.debounce },
         traces: Traces::configured_by(|name| host.variable(name))?,
     };
     let means = host.means(host.providers()?)?;
@@ -102,12 +109,9 @@ fn warn_if_no_run_can_work(means: &Means) -> impl Future<Output = ()> + use<> {
     }
 }
 
-fn public_url(text: &str) -> Result<url::Url> {
-    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| {
-        let hint = "write it as https://lockwork.example.com";
-        Error::new(Code::InvalidConfig, "LOCKWORK_PUBLIC_URL is not an http or https URL", hint)
-    })
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().parse().ok().filter(|it| (0.0..=3600.0).contains(it));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give seconds, from 0 to 3600".to_owned())
 }
 
 fn announce(server: &Server, format: Format) -> Result<()> {

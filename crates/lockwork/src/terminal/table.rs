@@ -22,6 +22,8 @@ pub enum Cell {
     Time,
     Cents,
     Dollars,
+    /// A share of 1.
+    Percent,
     /// The start of an id, which is enough to type.
     Short,
 }
@@ -66,6 +68,7 @@ impl Column {
                 .map(|at: Timestamp| format!("{at:.0}")),
             Cell::Cents => value.as_f64().map(|cents| Usd::from(cents / 100.0).to_string()),
             Cell::Dollars => value.as_f64().map(|dollars| Usd::from(dollars).to_string()),
+            Cell::Percent => value.as_f64().map(|it| format!("{:.0}%", it * 100.0)),
             Cell::Short => value.as_str().map(|id| format!("{id:.8}")),
         };
         let text = special.unwrap_or_else(|| words(value, &Names::new()));

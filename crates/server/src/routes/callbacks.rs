@@ -1,4 +1,6 @@
-use lockwork_directory::{Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint};
+use lockwork_directory::{
+    Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint, NewSlackWebhook,
+};
 use lockwork_engine::Delivery;
 
 use super::prelude::*;
@@ -7,6 +9,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_endpoints, create_endpoint))
         .routes(routes!(show_endpoint, change_endpoint, remove_endpoint))
+        .routes(routes!(create_slack_webhook))
         .routes(routes!(rotate_secret))
         .routes(routes!(list_deliveries))
         .routes(routes!(redeliver))
@@ -32,6 +35,18 @@ async fn create_endpoint(
     Json(body): Json<NewEndpoint>,
 ) -> Reply<Created<EndpointWithSecret>> {
     Ok(Created(app.engine.create_endpoint(&caller, team, body).await?))
+}
+
+/// Has the team's notes sent to Slack. It is listed and removed as an endpoint.
+#[utoipa::path(post, path = "/api/v1/teams/{teamId}/slack-webhooks",
+    request_body = NewSlackWebhook, responses((status = 201, body = Data<Endpoint>)))]
+async fn create_slack_webhook(
+    State(app): State<App>,
+    Signed(caller): Signed,
+    Path(team): Path<String>,
+    Json(body): Json<NewSlackWebhook>,
+) -> Reply<Created<Endpoint>> {
+    Ok(Created(app.engine.create_slack_webhook(&caller, team, body).await?))
 }
 
 #[utoipa::path(get, path = "/api/v1/teams/{teamId}/callback-endpoints/{id}",

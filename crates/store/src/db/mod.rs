@@ -24,6 +24,8 @@ pub(crate) enum Lock {
     Queue,
     Audit,
     Outbox,
+    /// Pull requests and errands.
+    Forge,
     /// Every monthly cap.
     Months,
     Run(RunId),

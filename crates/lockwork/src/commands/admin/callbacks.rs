@@ -17,6 +17,7 @@ const ENDPOINT: &[Column] = &[
     Column("origin", "/origin", Cell::Plain),
     Column("prefix", "/pathPrefix", Cell::Plain),
     Column("events", "/events", Cell::Plain),
+    Column("slack", "/isSlack", Cell::Plain),
     Column("private", "/allowPrivateNetwork", Cell::Plain),
     Column("disabled", "/disabled", Cell::Plain),
     ID,
@@ -51,6 +52,15 @@ enum CallbackCommand {
         origin: String,
         #[command(flatten)]
         terms: Terms,
+    },
+    /// Have a team's notes sent to one of Slack's incoming webhooks
+    AddSlack {
+        name: String,
+        /// Its URL, which is a secret; - reads it from standard input
+        url: String,
+        /// Admit http, and private and loopback addresses; it takes an ADMIN
+        #[arg(long)]
+        allow_private_network: bool,
     },
     /// Show an endpoint
     Show { endpoint: String },
@@ -118,6 +128,12 @@ pub(super) async fn run(desk: &Desk, args: CallbacksArgs) -> Result<()> {
         Add { name, origin, terms } => {
             let call = Call::post(&["teams", team, ALL]).with("name", name).with("origin", origin);
             desk.show_once(terms.added_to(call), "secret").await
+        }
+        AddSlack { name, url, allow_private_network } => {
+            let call = (Call::post(&["teams", team, "slack-webhooks"]).with("name", name))
+                .with("url", crate::input::typed_or_piped(url, "the URL")?)
+                .with("allowPrivateNetwork", allow_private_network);
+            desk.show(call, ENDPOINT).await
         }
         Show { endpoint } => desk.show(Call::get(&["teams", team, ALL, &endpoint]), ENDPOINT).await,
         Change { endpoint, name, origin, terms, disabled } => {

@@ -13,6 +13,7 @@ use crate::{host, input};
 const ALL: &str = "repositories";
 const URL: Column = Column("url", "/url", Cell::Plain);
 const SHARES: Column = Column("shared with", "/shares", Cell::Named(&["teams"]));
+const WEBHOOK: &[Column] = &[URL, Column("secret", "/secret", Cell::Plain)];
 const REPOSITORY: &[Column] = &[
     NAME,
     URL,
@@ -75,6 +76,8 @@ pub enum ReposCommand {
     },
     /// Take a team's share away
     Unshare { repo: String, team: String },
+    /// Print the URL and a new secret for its forge's webhook; the secret before it stops working
+    Webhook { repo: String },
 }
 
 pub(super) async fn run(desk: &Desk, command: ReposCommand) -> Result<()> {
@@ -98,6 +101,9 @@ pub(super) async fn run(desk: &Desk, command: ReposCommand) -> Result<()> {
                 .with("canLaunch", launch || deliver)
                 .with("canDeliver", deliver)
                 .with("canUseMcp", mcp)
+        }
+        Webhook { repo } => {
+            return desk.show(Call::post(&[ALL, &named(&repo)?, "webhook"]), WEBHOOK).await;
         }
         Unshare { repo, team } => Call::delete(&[ALL, &named(&repo)?, "shares", &team]),
     };

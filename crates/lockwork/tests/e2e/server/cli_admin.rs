@@ -72,7 +72,7 @@ fn setting_up_prints_the_same_with_a_server_and_without() {
     assert_eq!(local.matches("exit Some(0)").count(), SETTING_UP.len(), "{local}");
     for expected in [
         "monthly cap $19.99",
-        "ci    http://ci.test  /hooks  run.completed  yes      no",
+        "ci    http://ci.test  /hooks  run.completed  no     yes      no",
         "teams web (LEAD)",
         "acme/shop  web   yes     ops (canDeliver, canLaunch)  /repo",
         "repositories acme/shop",

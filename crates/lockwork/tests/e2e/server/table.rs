@@ -31,6 +31,7 @@ mod rules {
     pub const OK: u16 = 0;
     //                                   nob  out  str  view guest mem lead  org  adm  prin none
     pub const OPEN: Statuses =          [ OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK];
+    pub const UNSIGNED: Statuses =      [403, 403, 403, 403, 403, 403, 403, 403, 403, 403, 403];
     pub const SIGNED_IN: Statuses =     [401,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK];
     pub const PEOPLE: Statuses =        [401,  OK,  OK,  OK,  OK,  OK,  OK,  OK,  OK, 401, 401];
     pub const ADMIN: Statuses =         [401, 403, 403, 403, 403, 403, 403, 403,  OK, 401, 401];
@@ -81,6 +82,12 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("POST workflow-runs/{id}/dismiss", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/publish", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/publish", "$run", r#"{"admit": ["a"]}"#, ADMIT),
+
+    ("GET pull-requests", "", "", LIST_RUNS),
+    ("GET pull-requests/outcomes", "", "", PEOPLE),
+    ("POST webhooks/forge", "", "{}", UNSIGNED),
+    ("POST repositories/{id}/webhook", "$shop", "", MANAGE_REPO),
+    ("POST teams/{teamId}/slack-webhooks", "default", r#"{"name": "$new", "url": "https://a.test/b", "allowPrivateNetwork": false}"#, TEAM_LEAD),
 
     ("GET repositories", "", "", PEOPLE),
     ("POST repositories", "", r#"{"name": "$new", "url": "https://github.com/acme/x"}"#, TEAM_LEAD),

@@ -21,7 +21,7 @@ fn a_lead_manages_endpoints_and_each_change_is_logged_without_the_secret() {
     let shown = json!({
         "id": made.id(), "teamId": made["teamId"], "name": "ci", "origin": "https://ci.test",
         "pathPrefix": "/", "events": ["run.completed", "run.waiting_for_human"],
-        "allowPrivateNetwork": false, "disabled": false, "previousSecretExpiresAt": null,
+        "allowPrivateNetwork": false, "disabled": false, "isSlack": false, "previousSecretExpiresAt": null,
     });
     assert_eq!(lead.get(ENDPOINTS).data().0, json!([shown]));
     lead.post(ENDPOINTS, body).is_refused(409, "ALREADY_EXISTS");
