@@ -1,4 +1,4 @@
-//! Which forge a git URL is on, and the token for it.
+//! Which forge a git URL is on, and the credential for it.
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
@@ -11,157 +11,164 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 use url::Url;
 
-use crate::Forge;
-use crate::api::Api;
+use crate::api::{Api, Clients, Credential};
 use crate::gitea::Gitea;
-use crate::github::GitHub;
+use crate::github::{App, GitHub, Installation};
+use crate::gitlab::GitLab;
+use crate::place::Kind;
+use crate::{Forge, Place};
 
 const GH_PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Kind {
-    GitHub,
-    Gitea,
-}
-
-impl Kind {
-    /// Its variables start so.
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::GitHub => "GITHUB",
-            Self::Gitea => "GITEA",
-        }
-    }
-}
 
 /// The forges that the environment names. Nothing is checked until one is needed.
 pub struct Accounts {
     env: BTreeMap<String, SecretString>,
-    trust: Arc<Trust>,
-}
-
-/// A repository on a known forge.
-#[derive(Clone, Debug)]
-pub struct Place {
-    kind: Kind,
-    site: Url,
-    owner: String,
-    name: String,
+    clients: Clients,
 }
 
 impl Accounts {
     pub fn from_env(env: &BTreeMap<String, String>) -> Self {
-        let is_ours = |name: &str| ["GITHUB_", "GITEA_"].iter().any(|it| name.starts_with(it));
+        let is_ours = |name: &str| Kind::ALL.iter().any(|it| name.starts_with(it.prefix()));
         let set = env.iter().filter(|(name, value)| is_ours(name) && !value.trim().is_empty());
         let ca_file = env.get("SSL_CERT_FILE").filter(|path| !path.is_empty());
         let ca_file = ca_file.map(|it| CaFile { setting: "SSL_CERT_FILE".into(), path: it.into() });
         Self {
             env: set.map(|(name, value)| (name.clone(), value.trim().into())).collect(),
-            trust: Arc::new(Trust::new(ca_file)),
+            clients: Clients::new(Trust::new(ca_file)),
         }
     }
 
     /// `remote` holds no credential.
     pub fn locate(&self, remote: &str) -> Result<Place> {
-        let sites =
-            [Kind::GitHub, Kind::Gitea].map(|kind| Ok(self.site(kind)?.map(|it| (kind, it))));
-        let sites: Vec<_> = sites.into_iter().collect::<Result<_>>()?;
-        let found =
-            sites.into_iter().flatten().find_map(|(kind, site)| Place::on(kind, site, remote));
+        let found = self.sites()?.into_iter().find_map(|(it, site)| Place::on(it, site, remote));
         found.ok_or_else(|| {
             Error::new(
                 Code::ForgeNotConfigured,
                 format!("{remote} is not a repository on a known forge"),
-                "set GITEA_URL or GITHUB_URL to its site, with that site's token beside it, or deliver a branch",
+                "set GITHUB_URL, GITLAB_URL or GITEA_URL to its site, with that site's token beside it, or deliver a branch",
             )
         })
     }
 
-    /// That of this machine's user.
-    pub async fn token(&self, place: &Place) -> Result<SecretString> {
-        let variable = format!("{}_TOKEN", place.kind.prefix());
-        let token = match self.env.get(&variable) {
-            None if place.kind == Kind::GitHub => from_gh(&place.site).await,
-            set => set.cloned(),
-        };
-        token.ok_or_else(|| {
-            let or_gh = if place.kind == Kind::GitHub { ", or run `gh auth login`" } else { "" };
-            let message = format!("there is no token for {}", place.site);
-            Error::new(Code::ForgeNotConfigured, message, format!("set {variable}{or_gh}"))
-        })
+    /// The git URL of `org/name` on the one forge that has a credential set, or else on GitHub.
+    /// `None` if `typed` is no such name there.
+    pub fn url_of(&self, typed: &str) -> Result<Option<String>> {
+        let path = typed.trim().trim_end_matches(".git");
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+        let is_a_name =
+            |part: &str| !part.trim_matches('.').is_empty() && part.chars().all(is_plain);
+        if !path.contains('/') || path.starts_with('.') || !path.split('/').all(is_a_name) {
+            return Ok(None);
+        }
+        let mut sites = self.sites()?;
+        let is_any_set = sites.iter().any(|(kind, _)| self.has_credential(*kind));
+        sites.retain(|(kind, _)| match is_any_set {
+            true => self.has_credential(*kind),
+            false => *kind == Kind::GitHub,
+        });
+        let urls = Vec::from_iter(sites.into_iter().filter_map(|(kind, site)| {
+            let url = format!("{}/{path}.git", site.as_str().trim_end_matches('/'));
+            Place::on(kind, site, &url).map(|_| url)
+        }));
+        if urls.len() > 1 {
+            let message = format!("`{path}` could be on several forges that have a token");
+            let hint = format!("give its URL: {}", urls.join(" or "));
+            return Err(Error::new(Code::InvalidRequest, message, hint));
+        }
+        Ok(urls.into_iter().next())
+    }
+
+    /// The sites for which there is a token or an app. None of them is asked.
+    pub async fn usable_sites(&self) -> Result<Vec<Url>> {
+        self.app()?;
+        let mut usable = Vec::new();
+        for (kind, site) in self.sites()? {
+            if self.has_credential(kind) || self.token(kind, &site).await.is_ok() {
+                usable.push(site);
+            }
+        }
+        Ok(usable)
     }
 
     /// What the site's webhooks may be signed with, for any of its repositories.
     pub fn webhook_secret(&self, place: &Place) -> Option<&SecretString> {
-        self.env.get(&format!("{}_WEBHOOK_SECRET", place.kind.prefix()))
+        self.variable(place.kind, "WEBHOOK_SECRET")
     }
 
     pub fn connect(&self, place: &Place, token: SecretString) -> Result<Box<dyn Forge>> {
-        let Place { kind, site, owner, name } = place;
-        let mut root = site.clone();
-        let version: &[&str] = match (kind, site.host_str().unwrap_or_default()) {
-            (Kind::Gitea, _) => &["api", "v1"],
-            (Kind::GitHub, host) if host == "github.com" || host.ends_with(".ghe.com") => {
-                root.set_host(Some(&format!("api.{host}"))).map_err(Error::internal)?;
-                &[]
-            }
-            (Kind::GitHub, _) => &["api", "v3"],
-        };
-        let api = Api::new(root, token, self.trust.clone())?.beneath(version);
-        let github = GitHub { api: api.beneath(&["repos", owner, name]), owner: owner.clone() };
-        Ok(match kind {
-            Kind::GitHub => Box::new(github),
-            Kind::Gitea => Box::new(Gitea(github)),
+        if !token.expose_secret().bytes().all(|it| it.is_ascii_graphic()) {
+            let message = "the forge's token holds a character that no token has";
+            return Err(Error::new(Code::ForgeNotConfigured, message, "copy the token again"));
+        }
+        let api = self.api(place, Credential::Token(token))?;
+        Ok(match place.kind {
+            Kind::GitHub => Box::new(GitHub::new(api, place)),
+            Kind::Gitea => Box::new(Gitea(GitHub::new(api, place))),
+            Kind::GitLab => Box::new(GitLab::new(api, place)),
         })
     }
 
-    fn site(&self, kind: Kind) -> Result<Option<Url>> {
-        let variable = format!("{}_URL", kind.prefix());
-        let usual = (kind == Kind::GitHub).then_some("https://github.com");
-        let Some(typed) = self.env.get(&variable).map(ExposeSecret::expose_secret).or(usual) else {
-            return Ok(None);
+    /// With the environment's credential: its GitHub App, or else its token.
+    pub async fn connect_as_host(&self, place: &Place) -> Result<Box<dyn Forge>> {
+        let app = if place.kind == Kind::GitHub { self.app()? } else { None };
+        let Some(app) = app else {
+            return self.connect(place, self.token(place.kind, place.site()).await?);
         };
+        let installation = Installation::new(self.api(place, Credential::App(app))?, place);
+        let api = self.api(place, Credential::Installation(installation))?;
+        Ok(Box::new(GitHub::new(api, place)))
+    }
+
+    fn api(&self, place: &Place, credential: Credential) -> Result<Api> {
+        Ok(Api::new(self.clients.for_site(place.site())?, place, credential))
+    }
+
+    async fn token(&self, kind: Kind, site: &Url) -> Result<SecretString> {
+        let token = match self.variable(kind, "TOKEN") {
+            None if kind == Kind::GitHub => from_gh(site).await,
+            set => set.cloned(),
+        };
+        token.ok_or_else(|| {
+            let or_gh = if kind == Kind::GitHub { ", or run `gh auth login`" } else { "" };
+            let hint = format!("set {}_TOKEN{or_gh}", kind.prefix());
+            Error::new(Code::ForgeNotConfigured, format!("there is no token for {site}"), hint)
+        })
+    }
+
+    fn app(&self) -> Result<Option<Arc<App>>> {
+        let set = |name| self.variable(Kind::GitHub, name).map(ExposeSecret::expose_secret);
+        let (key, file) = (set("APP_PRIVATE_KEY"), set("APP_PRIVATE_KEY_FILE"));
+        Ok(App::from_settings(set("APP_ID"), key, file)?.map(Arc::new))
+    }
+
+    fn has_credential(&self, kind: Kind) -> bool {
+        self.variable(kind, "TOKEN").is_some()
+            || kind == Kind::GitHub && self.variable(kind, "APP_ID").is_some()
+    }
+
+    fn variable(&self, kind: Kind, name: &str) -> Option<&SecretString> {
+        self.env.get(&format!("{}_{name}", kind.prefix()))
+    }
+
+    fn sites(&self) -> Result<Vec<(Kind, Url)>> {
+        let site = |kind| Some(self.site(kind)?.map(|site| (kind, site)));
+        Kind::ALL.into_iter().filter_map(site).collect()
+    }
+
+    fn site(&self, kind: Kind) -> Option<Result<Url>> {
+        let typed = self.variable(kind, "URL").map(ExposeSecret::expose_secret);
+        let typed = typed.or(kind.usual_site())?;
         let typed =
             if typed.contains("://") { typed.to_owned() } else { format!("https://{typed}") };
-        let is_a_site =
-            |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty();
-        Url::parse(&typed).ok().filter(is_a_site).map(Some).ok_or_else(|| {
+        let is_a_site = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && (url.username(), url.password(), url.query()) == ("", None, None)
+        };
+        Some(Url::parse(&typed).ok().filter(is_a_site).ok_or_else(|| {
+            let message = format!("{}_URL is not the URL of a site", kind.prefix());
             let hint = "write it as https://git.example.com, with no credential";
-            Error::new(Code::InvalidConfig, format!("{variable} is not the URL of a site"), hint)
-        })
-    }
-}
-
-/// Its web address, in lower case: the same for every spelling of its URL.
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let path = format!("{}/{}", self.owner, self.name).to_lowercase();
-        write!(f, "{}/{path}", self.site.as_str().trim_end_matches('/'))
-    }
-}
-
-impl Place {
-    pub fn site(&self) -> &Url {
-        &self.site
-    }
-
-    /// Over HTTP the whole origin must be the site's, since git will be given the site's token.
-    fn on(kind: Kind, site: Url, remote: &str) -> Option<Self> {
-        let remote = match remote.contains("://") {
-            true => Url::parse(remote).ok()?,
-            false => Url::parse(&format!("ssh://{}", remote.replacen(':', "/", 1))).ok()?,
-        };
-        let path = match remote.scheme() {
-            "ssh" if remote.host_str()?.eq_ignore_ascii_case(site.host_str()?) => remote.path(),
-            _ if remote.origin() == site.origin() => {
-                remote.path().strip_prefix(site.path().trim_end_matches('/'))?
-            }
-            _ => return None,
-        };
-        let path = path.strip_prefix('/')?.trim_matches('/');
-        let (owner, name) = path.strip_suffix(".git").unwrap_or(path).split_once('/')?;
-        let (owner, name) = (owner.to_owned(), name.to_owned());
-        (!name.contains('/')).then_some(Self { kind, site, owner, name })
+            Error::new(Code::InvalidConfig, message, hint)
+        }))
     }
 }
 
@@ -178,28 +185,64 @@ async fn from_gh(site: &Url) -> Option<SecretString> {
 mod tests {
     use super::*;
 
+    fn accounts(env: &[(&str, &str)]) -> Accounts {
+        Accounts::from_env(&env.iter().map(|&(name, it)| (name.into(), it.into())).collect())
+    }
+
     #[test]
     fn a_remote_is_on_a_forge_only_at_exactly_its_site() {
-        let env = [("GITEA_URL".to_owned(), " git.example.test:3000/code/ ".to_owned())].into();
-        let accounts = Accounts::from_env(&env);
+        let accounts = accounts(&[("GITEA_URL", " git.example.test:3000/code/ ")]);
         let found = |remote| accounts.locate(remote).ok().map(|it| (it.kind, it.owner, it.name));
-        for (remote, kind) in [
-            ("https://GitHub.com/acme/shop", Kind::GitHub),
-            ("git@github.com:acme/shop.git", Kind::GitHub),
-            ("ssh://git@git.example.test:2222/acme/shop.git", Kind::Gitea),
-            ("https://git.example.test:3000/code/acme/shop.git/", Kind::Gitea),
+        for (remote, kind, owner) in [
+            ("https://GitHub.com/acme/shop", Kind::GitHub, "acme"),
+            ("git@github.com:acme/shop.git", Kind::GitHub, "acme"),
+            ("ssh://git@git.example.test:2222/acme/shop.git", Kind::Gitea, "acme"),
+            ("https://git.example.test:3000/code/acme/shop.git/", Kind::Gitea, "acme"),
+            ("git@gitlab.com:acme/web/eu/shop.git", Kind::GitLab, "acme/web/eu"),
         ] {
-            assert_eq!(found(remote), Some((kind, "acme".into(), "shop".into())), "{remote}");
+            assert_eq!(found(remote), Some((kind, owner.into(), "shop".into())), "{remote}");
         }
         for remote in [
             "http://github.com/acme/shop",
             "https://github.com.example.test/acme/shop",
             "https://github.com:8443/acme/shop",
             "https://github.com/acme/shop/more",
+            "https://gitlab.com/acme/shop/-/issues",
             "https://git.example.test:3000/codes/shop",
             "/srv/github.com/acme/shop",
         ] {
             assert_eq!(found(remote), None, "{remote}");
+        }
+    }
+
+    #[test]
+    fn each_kind_of_site_has_its_api_where_its_maker_puts_it() {
+        for (variable, site, api) in [
+            ("", "https://github.com", "https://api.github.com/"),
+            ("", "https://gitlab.com", "https://gitlab.com/api/v4"),
+            ("GITHUB_URL", "https://acme.ghe.com", "https://api.acme.ghe.com/"),
+            ("GITHUB_URL", "https://git.example.test", "https://git.example.test/api/v3"),
+            ("GITLAB_URL", "https://example.test/git", "https://example.test/git/api/v4"),
+            ("GITEA_URL", "http://example.test:3000", "http://example.test:3000/api/v1"),
+        ] {
+            let place = accounts(&[(variable, site)]).locate(&format!("{site}/acme/shop"));
+            assert_eq!(place.unwrap().api_root().as_str(), api);
+        }
+    }
+
+    #[test]
+    fn a_name_is_on_the_one_forge_that_has_a_token() {
+        let url = |env: &[_], name| accounts(env).url_of(name).map_err(|it| it.code);
+        let at = |url: &str| Ok(Some(url.to_owned()));
+        let (hub, lab) = (("GITHUB_APP_ID", "1"), ("GITLAB_TOKEN", "t"));
+
+        assert_eq!(url(&[], "acme/.shop.git"), at("https://github.com/acme/.shop.git"));
+        assert_eq!(url(&[lab], "acme/shop"), at("https://gitlab.com/acme/shop.git"));
+        assert_eq!(url(&[hub, lab], "acme/web/shop"), at("https://gitlab.com/acme/web/shop.git"));
+        assert_eq!(url(&[hub, lab], "acme/shop"), Err(Code::InvalidRequest));
+        for name in ["shop", "./shop", "../shop", "/srv/shop", "a/b/c", "a/..", "host:a/b", "a/b?"]
+        {
+            assert_eq!(url(&[], name), Ok(None), "{name}");
         }
     }
 }

@@ -1,56 +1,36 @@
 //! GitHub, and GitHub Enterprise.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
-use url::Url;
+mod app;
+pub(crate) mod checks;
+mod remarks;
+pub(crate) mod wire;
 
-use crate::api::{Api, Failure};
-use crate::{Draft, Forge, PullRequest, State};
+use jiff::Timestamp;
+use reqwest::Method;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+
+pub(crate) use self::app::{App, Installation};
+use self::wire::{Listed, Opening, Permission, Pull, Repository, User};
+use crate::api::Api;
+use crate::failure::Optional;
+use crate::{
+    Access, Changed, Check, Draft, Failure, Forge, Issue, LogId, Place, PullRequest, Remark, Thread,
+};
 
 pub(crate) struct GitHub {
+    pub root: Api,
     /// At the repository.
     pub api: Api,
     pub owner: String,
 }
 
-#[derive(Deserialize)]
-pub(crate) struct Pull {
-    number: u64,
-    html_url: String,
-    #[serde(default)]
-    draft: bool,
-    state: String,
-    merged_at: Option<String>,
-    #[serde(default)]
-    user: Value,
-    title: String,
-    head: Value,
-    #[serde(default)]
-    base: Value,
-}
-
-impl Pull {
-    pub fn read(self) -> Result<PullRequest, Failure> {
-        let url =
-            Url::parse(&self.html_url).ok().filter(|it| matches!(it.scheme(), "http" | "https"));
-        let url =
-            url.ok_or_else(|| Failure::Passing("the forge gave no web address".to_owned()))?;
-        let state = match (self.merged_at, self.state.as_str(), self.draft) {
-            (Some(_), ..) => State::Merged,
-            (None, "closed", _) => State::Closed,
-            (None, _, true) => State::Draft,
-            (None, _, false) => State::Ready,
-        };
-        let author = self.user["login"].as_str().unwrap_or_default().to_owned();
-        let text = |it: &Value| it.as_str().unwrap_or_default().to_owned();
-        let (base_branch, head_sha) = (text(&self.base["ref"]), text(&self.head["sha"]));
-        let (number, title) = (self.number, self.title);
-        Ok(PullRequest { number, url, state, author, title, base_branch, head_sha, ended_at: None })
-    }
-}
-
 impl GitHub {
+    pub fn new(root: Api, place: &Place) -> Self {
+        let api = root.beneath(&["repos", &place.owner, &place.name]);
+        Self { root, api, owner: place.owner.clone() }
+    }
+
     pub async fn create(&self, body: Value) -> Result<PullRequest, Failure> {
         match self.api.beneath(&["pulls"]).post::<Pull>(body).await {
             Err(Failure::Refused(_, said))
@@ -66,16 +46,20 @@ impl GitHub {
         }
     }
 
+    /// Pull requests are among them.
+    pub fn issues_since(&self, since: Timestamp) -> Api {
+        self.api.beneath(&["issues"]).asking("state", "all").asking_from("since", since)
+    }
+
     async fn post(&self, path: &[&str], body: Value) -> Result<(), Failure> {
-        self.api.beneath(path).post::<IgnoredAny>(body).await.map(drop)
+        self.api.beneath(path).tell(Method::POST, body).await
     }
 }
 
 #[async_trait::async_trait]
 impl Forge for GitHub {
     async fn check(&self) -> Result<(), Failure> {
-        let repository: Value = self.api.get().await?;
-        if repository["archived"] == true { Err(Failure::Archived) } else { Ok(()) }
+        self.api.get::<Repository>().await?.check()
     }
 
     async fn find(&self, branch: &str, _: &str) -> Result<Option<PullRequest>, Failure> {
@@ -95,7 +79,7 @@ impl Forge for GitHub {
 
     async fn close(&self, number: u64) -> Result<(), Failure> {
         let pull = self.api.beneath(&["pulls", &number.to_string()]);
-        pull.patch::<IgnoredAny>(json!({"state": "closed"})).await.map(drop)
+        pull.tell(Method::PATCH, json!({"state": "closed"})).await
     }
 
     async fn pass_check(&self, sha: &str, name: &str, summary: &str) -> Result<(), Failure> {
@@ -112,13 +96,59 @@ impl Forge for GitHub {
         pull: &PullRequest,
         reviewers: &[String],
     ) -> Result<(), Failure> {
-        let names = || reviewers.iter().map(|name| name.trim().trim_start_matches('@'));
-        // Asking the author would fail the whole request.
-        let is_another =
-            |name: &&str| !name.contains('/') && !name.eq_ignore_ascii_case(&pull.author);
-        let people = Vec::from_iter(names().filter(is_another));
-        let teams = Vec::from_iter(names().filter_map(|name| Some(name.split_once('/')?.1)));
+        let (people, teams) = pull.people_and_teams(reviewers);
+        let teams = Vec::from_iter(teams.into_iter().filter_map(|it| it.rsplit('/').next()));
         let body = json!({"reviewers": people, "team_reviewers": teams});
         self.post(&["pulls", &pull.number.to_string(), "requested_reviewers"], body).await
+    }
+
+    async fn token(&self) -> Result<SecretString, Failure> {
+        self.api.token().await
+    }
+
+    async fn login(&self) -> Result<String, Failure> {
+        match self.api.installation() {
+            Some(installation) => installation.login().await,
+            None => Ok(self.root.beneath(&["user"]).get::<User>().await?.login),
+        }
+    }
+
+    async fn access_of(&self, login: &str) -> Result<Access, Failure> {
+        let asked = self.api.beneath(&["collaborators", login, "permission"]);
+        Ok(asked.get().await.unless(&[404])?.map_or(Access::None, Permission::read))
+    }
+
+    async fn pull(&self, number: u64) -> Result<PullRequest, Failure> {
+        self.api.beneath(&["pulls", &number.to_string()]).get::<Pull>().await?.read()
+    }
+
+    async fn issue(&self, number: u64) -> Result<Issue, Failure> {
+        self.api.beneath(&["issues", &number.to_string()]).get::<Opening>().await?.read()
+    }
+
+    async fn remarks(&self, thread: Thread) -> Result<Vec<Remark>, Failure> {
+        self.comments_and_reviews(thread).await
+    }
+
+    async fn say(&self, thread: Thread, text: &str) -> Result<(), Failure> {
+        let number = thread.number().to_string();
+        self.post(&["issues", &number, "comments"], json!({"body": text})).await
+    }
+
+    async fn checks(&self, sha: &str) -> Result<Vec<Check>, Failure> {
+        let statuses = self.statuses(sha).await?.into_iter().map(|it| it.read(None));
+        Ok(statuses.chain(self.check_runs(sha).await?).collect())
+    }
+
+    async fn log(&self, log: &LogId) -> Result<String, Failure> {
+        match self.job_log(log.job).await? {
+            Some(text) => Ok(text),
+            None => self.report_of(log.job).await,
+        }
+    }
+
+    async fn changed(&self, since: Timestamp) -> Result<Vec<Changed>, Failure> {
+        let newest = self.issues_since(since).asking("sort", "updated").asking("direction", "desc");
+        Ok(newest.first_pages::<Vec<Listed>>().await?.into_iter().map(Listed::read).collect())
     }
 }

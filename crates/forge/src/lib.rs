@@ -1,13 +1,17 @@
-//! Forges: finding a repository's, and opening a draft pull request on it.
+//! Forges: finding a repository's, opening a draft pull request on it, and reading what becomes of
+//! that. It knows nothing of runs.
 
 mod accounts;
 mod answer;
 mod api;
 mod command;
 mod description;
+mod failure;
 mod gitea;
 mod github;
+mod gitlab;
 mod hook;
+mod place;
 mod text;
 mod thread;
 
@@ -17,12 +21,13 @@ use jiff::Timestamp;
 use lockwork_core::{Code, Error, Result};
 use secrecy::SecretString;
 
-pub use self::accounts::{Accounts, Place};
+pub use self::accounts::Accounts;
 pub use self::answer::{Answer, Notice, is_answer_to, is_own, marked};
-pub use self::api::Failure;
 pub use self::command::{command_in, visible};
 pub use self::description::{Description, TEMPLATE_FOLDERS, TEMPLATE_NAME};
+pub use self::failure::Failure;
 pub use self::hook::{About, Hook};
+pub use self::place::Place;
 pub use self::text::{harmless_subject, public_line};
 pub use self::thread::{
     Access, Author, Changed, Check, CheckState, Issue, LogId, PullRequest, Remark, RemarkKind,
@@ -50,43 +55,24 @@ pub trait Forge: Send + Sync {
     async fn ask_for_review(&self, pull: &PullRequest, reviewers: &[String])
     -> Result<(), Failure>;
 
-    /// One that git can use now. An app's lasts only an hour.
-    async fn token(&self) -> Result<SecretString, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
+    /// One that git can use now. An app's lasts only an hour, of which at least half is left.
+    async fn token(&self) -> Result<SecretString, Failure>;
     /// Whose the token is.
-    async fn login(&self) -> Result<String, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
+    async fn login(&self) -> Result<String, Failure>;
     /// Through teams and groups too.
-    async fn access_of(&self, _login: &str) -> Result<Access, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
+    async fn access_of(&self, login: &str) -> Result<Access, Failure>;
 
-    async fn pull(&self, _number: u64) -> Result<PullRequest, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
-    async fn issue(&self, _number: u64) -> Result<Issue, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
+    async fn pull(&self, number: u64) -> Result<PullRequest, Failure>;
+    async fn issue(&self, number: u64) -> Result<Issue, Failure>;
     /// Oldest first.
-    async fn remarks(&self, _thread: Thread) -> Result<Vec<Remark>, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
-    async fn say(&self, _thread: Thread, _text: &str) -> Result<(), Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
-    async fn checks(&self, _sha: &str) -> Result<Vec<Check>, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
-    /// Its end, if it is long.
-    async fn log(&self, _log: &LogId) -> Result<String, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
+    async fn remarks(&self, thread: Thread) -> Result<Vec<Remark>, Failure>;
+    async fn say(&self, thread: Thread, text: &str) -> Result<(), Failure>;
+    async fn checks(&self, sha: &str) -> Result<Vec<Check>, Failure>;
+    /// Its end, if it is long. Empty where the forge holds none after all.
+    async fn log(&self, log: &LogId) -> Result<String, Failure>;
     /// In any state, from `since` on. Asked again with the same time, it is a conditional request.
-    async fn changed(&self, _since: Timestamp) -> Result<Vec<Changed>, Failure> {
-        Err(Failure::Passing("not built".into()))
-    }
+    /// Checks do not count as changes.
+    async fn changed(&self, since: Timestamp) -> Result<Vec<Changed>, Failure>;
 }
 
 pub struct Draft<'a> {
@@ -142,6 +128,7 @@ fn not_opened(failure: Failure) -> Error {
         Failure::Closed(_) => {
             Error::new(Code::PrCreateFailed, failure.to_string(), "reopen it, or run again")
         }
+        Failure::NotInstalled(_) => failure.reading("the repository"),
         failure => Error::new(
             Code::PrCreateFailed,
             format!("could not open the pull request: {failure}"),

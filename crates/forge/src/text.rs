@@ -7,7 +7,7 @@ use lockwork_scan::secret;
 use regex::Regex;
 
 /// It does not show, in prose or in code, and no forge reads a mark across it.
-const JOINER: char = '\u{2060}';
+pub(crate) const JOINER: char = '\u{2060}';
 const WITHHELD: &str = "(Left out, because it seems to hold a secret.)";
 
 fn pattern(text: &str) -> Regex {

@@ -1,13 +1,24 @@
 //! Pull requests and issues, and what is said and checked on them, alike on every forge.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use url::Url;
+
+use crate::Failure;
 
 /// GitLab counts the two kinds apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Thread {
     Pull(u64),
     Issue(u64),
+}
+
+impl Thread {
+    pub fn number(self) -> u64 {
+        let (Self::Pull(number) | Self::Issue(number)) = self;
+        number
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +34,14 @@ pub struct PullRequest {
     pub head_sha: String,
     /// When it was merged or closed.
     pub ended_at: Option<Timestamp>,
+}
+
+impl PullRequest {
+    /// Its author is left out: asking them for a review would fail the whole request.
+    pub(crate) fn people_and_teams<'a>(&self, names: &'a [String]) -> (Vec<&'a str>, Vec<&'a str>) {
+        let names = names.iter().map(|name| name.trim().trim_start_matches('@'));
+        names.filter(|it| !it.eq_ignore_ascii_case(&self.author)).partition(|it| !it.contains('/'))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +61,8 @@ pub struct Issue {
     pub opening: Remark,
 }
 
-/// Something that someone wrote and sent. The forge's own notes and unsent reviews are none.
+/// Something that someone wrote and sent. The forge's own notes and unsent reviews are none, and
+/// nor are GitLab's internal notes. A verdict may have no text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remark {
     /// Unique in its thread across all kinds, and the same after an edit.
@@ -68,7 +88,8 @@ pub enum RemarkKind {
     ChangesRequested,
     OnCode {
         path: String,
-        /// As it was when the comment was written. `None` for a whole file.
+        /// As it was when the comment was written, though GitLab moves it along with later pushes.
+        /// `None` for a whole file.
         line: Option<u32>,
         /// Where the forge tells.
         is_resolved: bool,
@@ -96,7 +117,17 @@ pub enum CheckState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogId(pub(crate) u64);
+pub struct LogId {
+    pub(crate) job: u64,
+    /// Gitea's statuses name a job only within its run, and its runs are found by their commit.
+    pub(crate) run: Option<(u64, String)>,
+}
+
+impl LogId {
+    pub(crate) fn of_job(job: u64) -> Self {
+        Self { job, run: None }
+    }
+}
 
 /// What someone may do in a repository.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,5 +140,30 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Changed {
     pub thread: Thread,
+    /// The latest that it may have changed. GitLab does not date what follows within a minute of
+    /// a change, so there this keeps up with the clock for that minute.
     pub at: Timestamp,
+}
+
+/// People will be shown it as a link.
+pub(crate) fn web_address(text: &str) -> Result<Url, Failure> {
+    let url = Url::parse(text).ok().filter(|it| matches!(it.scheme(), "http" | "https"));
+    url.ok_or_else(|| Failure::Passing("the forge gave no web address".to_owned()))
+}
+
+/// `marks` are in lower case.
+pub(crate) fn without_mark(title: &str, marks: &[&str]) -> String {
+    let unmarked = marks.iter().find_map(|mark| {
+        let (start, rest) = title.split_at_checked(mark.len())?;
+        start.eq_ignore_ascii_case(mark).then_some(rest.trim_start())
+    });
+    unmarked.unwrap_or(title).to_owned()
+}
+
+/// Pages can shift while they are read, and so hold a remark twice.
+pub(crate) fn oldest_first(mut remarks: Vec<Remark>) -> Vec<Remark> {
+    let mut seen = HashSet::new();
+    remarks.retain(|it| seen.insert(it.id.clone()));
+    remarks.sort_by_key(|it| it.at);
+    remarks
 }

@@ -1,0 +1,84 @@
+//! Who may push. Gitea answers that only to a repository's administrators, and even then leaves out
+//! what a team grants unit by unit. So it is pieced together, and what cannot be shown is not given.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Gitea;
+use crate::api::Api;
+use crate::failure::Optional;
+use crate::github::wire::User;
+use crate::{Access, Failure, Forge};
+
+#[derive(Deserialize, Serialize)]
+struct Team {
+    id: u64,
+    units_map: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Standing {
+    is_owner: bool,
+}
+
+impl Team {
+    fn may_push(&self) -> bool {
+        let on_code = self.units_map.as_ref().and_then(|it| it.get("repo.code"));
+        on_code.is_some_and(|it| matches!(it.as_str(), "write" | "admin" | "owner"))
+    }
+}
+
+impl Gitea {
+    pub(super) async fn proven_access(&self, login: &str) -> Result<Access, Failure> {
+        let told = self.0.access_of(login).await.unless(&[403])?;
+        if told == Some(Access::Write) {
+            return Ok(Access::Write);
+        }
+        if has(self.0.api.beneath(&["assignees"]), login).await? {
+            return Ok(if self.assignee_may_push(login).await? {
+                Access::Write
+            } else {
+                Access::Read
+            });
+        }
+        Ok(match told {
+            Some(told) => told,
+            None if has(self.0.api.beneath(&["reviewers"]), login).await? => Access::Read,
+            None => Access::None,
+        })
+    }
+
+    /// Assignees are those who may push, and the members of the repository's other teams too.
+    async fn assignee_may_push(&self, login: &str) -> Result<bool, Failure> {
+        // A person's repository has no teams.
+        let teams = self.0.api.beneath(&["teams"]).get::<Vec<Team>>().await.unless(&[405])?;
+        let (teams, mut is_in_doubt) = (teams.unwrap_or_default(), false);
+        if teams.iter().all(Team::may_push) {
+            return Ok(true);
+        }
+        for team in teams {
+            let members = self.0.root.beneath(&["teams", &team.id.to_string(), "members"]);
+            // Only a team's members and the organization's owners may see who is in it.
+            let members = members.all::<Vec<User>>().await.unless(&[403, 404])?;
+            match (team.may_push(), members.map(|it| is_among(&it, login))) {
+                (true, Some(true)) => return Ok(true),
+                (false, Some(true) | None) => is_in_doubt = true,
+                _ => {}
+            }
+        }
+        if !is_in_doubt {
+            return Ok(true);
+        }
+        let standing = self.0.root.beneath(&["users", login, "orgs", &self.0.owner, "permissions"]);
+        Ok(standing.get::<Standing>().await.unless(&[403, 404])?.is_some_and(|it| it.is_owner))
+    }
+}
+
+async fn has(list: Api, login: &str) -> Result<bool, Failure> {
+    Ok(is_among(&list.get::<Vec<User>>().await?, login))
+}
+
+fn is_among(users: &[User], login: &str) -> bool {
+    users.iter().any(|it| it.login.eq_ignore_ascii_case(login))
+}
