@@ -34,9 +34,9 @@ impl Destination {
             ));
         };
         let place = accounts.locate(&url)?;
-        let token = match login.as_ref().and_then(|login| login.password.clone()) {
-            Some(password) => password,
-            None if acts_as_user => accounts.token(&place).await?,
+        let forge = match login.as_ref().and_then(|login| login.password.clone()) {
+            Some(password) => accounts.connect(&place, password)?,
+            None if acts_as_user => accounts.connect_as_host(&place).await?,
             None => {
                 return Err(Error::new(
                     Code::ForgeNotConfigured,
@@ -45,13 +45,19 @@ impl Destination {
                 ));
             }
         };
+        let token = forge.token().await.map_err(|failure| failure.reading(&url))?;
         secrets.push(token.expose_secret().to_owned());
         let user = login.map_or_else(|| TOKEN_USER.into(), |login| login.user);
-        let login = Some(Login { user, password: Some(token.clone()) });
-        Ok(Self {
-            remote: Origin::Remote { url, login, acts_as_user },
-            forge: accounts.connect(&place, token)?,
-            secrets,
-        })
+        let login = Some(Login { user, password: Some(token) });
+        Ok(Self { remote: Origin::Remote { url, login, acts_as_user }, forge, secrets })
+    }
+
+    /// For the end of a run, which may have outlasted the token that it began with.
+    pub async fn renewed_remote(&self) -> Result<Origin> {
+        let mut remote = self.remote.clone();
+        if let Origin::Remote { url, login: Some(login), .. } = &mut remote {
+            login.password = Some(self.forge.token().await.map_err(|it| it.reading(url))?);
+        }
+        Ok(remote)
     }
 }

@@ -238,8 +238,11 @@ impl Execution<'_> {
     }
 
     /// Where branches are pushed to.
-    fn remote(&self) -> &Origin {
-        self.destination.as_ref().map_or(&self.origin, |it| &it.remote)
+    async fn remote(&self) -> Result<Origin> {
+        match &self.destination {
+            Some(destination) => destination.renewed_remote().await,
+            None => Ok(self.origin.clone()),
+        }
     }
 
     async fn unless_canceled<T>(&self, work: impl Future<Output = T>) -> Result<T> {

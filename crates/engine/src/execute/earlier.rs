@@ -13,7 +13,7 @@ impl Execution<'_> {
     pub(super) async fn earlier_branch(&self) -> Result<Option<Publish>> {
         let Some(destination) = &self.destination else { return Ok(None) };
         for pushed in self.pushes_of(self.run.id).await? {
-            if destination.remote.has_branch(&pushed.branch).await? {
+            if destination.renewed_remote().await?.has_branch(&pushed.branch).await? {
                 return Ok(Some(pushed));
             }
         }

@@ -56,7 +56,7 @@ impl Execution<'_> {
         let message = ground.byline.added_to(self.commit_message(result));
         let Ground { mirror, target_branch, config, .. } = ground;
         let target = Target {
-            origin: self.remote().clone(),
+            origin: self.remote().await?,
             mirror: mirror.clone(),
             base_branch: target_branch.clone(),
             branch,

@@ -172,7 +172,8 @@ impl Execution<'_> {
     /// Fetches the branch of a pull request that is still open.
     async fn head_of(&self, follows: &FollowUp, mirror: &Mirror) -> Result<ObjectId> {
         self.require_open(follows).await?;
-        match self.unless_canceled(mirror.refresh(self.remote(), Some(&follows.branch))).await? {
+        let remote = self.remote().await?;
+        match self.unless_canceled(mirror.refresh(&remote, Some(&follows.branch))).await? {
             Ok(head) => Ok(head.commit),
             Err(error) if error.code == Code::InvalidBaseBranch => Err(Error::new(
                 Code::BranchMoved,
