@@ -226,8 +226,7 @@ impl Execution<'_> {
             return self.republish_round(&diff, &start.copies, (&ground, round), result).await;
         }
         // Again, because leaving files out makes it another change.
-        result.verification = self.verify(diff.change(), &start.copies, &ground).await?;
-        verify::require(&ground.config.verify, result)?;
+        self.verify_again(&diff, &start.copies, &ground, result).await?;
         self.publish(&diff, &ground, result).await
     }
 

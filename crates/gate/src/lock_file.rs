@@ -14,7 +14,7 @@ mod tests;
 mod tree;
 
 use bstr::ByteSlice;
-use lockwork_workspace::{FileEdit, Kind};
+use lockwork_workspace::{FileEdit, Kind, as_on_base};
 
 use self::formats::Format;
 
@@ -24,7 +24,8 @@ pub(crate) fn summary(edit: &FileEdit) -> Option<String> {
     }
     let [old, new] = [&edit.before, &edit.after]
         .map(|side| side.as_ref().map_or(&[][..], |version| version.bytes.as_slice()));
-    summarise(edit.path.file_name(), old, new)
+    // In a merge, the old one may hold conflict markers.
+    summarise(edit.path.file_name(), &as_on_base(old), new)
 }
 
 /// A side that does not exist is empty.

@@ -86,6 +86,23 @@ fn a_copied_value_is_refused_unless_that_file_held_that_value() {
 }
 
 #[test]
+fn a_resolved_lock_file_of_any_size_is_summarised_against_the_bases_side() {
+    let line = |name: &str| format!("{name} v1.0.0 h1:{}=\n", "a".repeat(43));
+    let common = String::from_iter((0..20_000).map(|n| line(&format!("common-{n}"))));
+    let (ours, theirs) = (line("from-work"), line("from-base"));
+    let marked = format!("<<<<<<< work-branch\n{ours}=======\n{theirs}>>>>>>> base-branch\n");
+    let resolved = [theirs, ours, line("slipped-in"), common.clone()].concat();
+    let diff = diff(vec![edited("go.sum", &(marked + &common), &resolved)]);
+
+    let inspection = Inspection::new(&Policy::default(), &diff);
+
+    let text = inspection.text_for_review().unwrap();
+    assert!(inspection.refusal().is_none() && text.contains("summarised"), "{text}");
+    let named = ["from-work", "slipped-in", "from-base"].map(|name| text.contains(name));
+    assert_eq!(named, [true, true, false], "{text}");
+}
+
+#[test]
 fn objections_leave_out_the_bounds_on_a_whole_change() {
     let files = (0..501).map(|n| added(&n.to_string(), Kind::File, "a".repeat(1000)));
     let diff = diff(files.chain([added("binary", Kind::File, "\0")]).collect());

@@ -1,5 +1,6 @@
 //! How a merge's conflicts are written into files, and how one that is left over is told.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use bstr::ByteSlice;
@@ -112,6 +113,24 @@ pub(crate) fn left_by(change: &Change, conflicts: &[Conflict]) -> Vec<RepoPath> 
     let mut left = Vec::from_iter(untouched.chain(marked).cloned());
     left.sort_unstable();
     left
+}
+
+/// `text` with the base branch's side in the place of each conflict.
+pub fn as_on_base(text: &[u8]) -> Cow<'_, [u8]> {
+    if !text.contains_str(OURS) {
+        return text.into();
+    }
+    let (mut kept, mut awaited) = (Vec::new(), b'<');
+    for line in text.lines_with_terminator() {
+        match (awaited, markers(line, awaited).next()) {
+            (b'<', _) if openings(line) > 0 => awaited = b'=',
+            (b'=', Some(_)) => awaited = b'>',
+            (b'=', None) => {}
+            (b'>', Some(_)) => awaited = b'<',
+            _ => kept.extend(line),
+        }
+    }
+    kept.into()
 }
 
 fn openings(text: &[u8]) -> usize {

@@ -45,7 +45,7 @@ pub use change::{Change, FileEdit, Kind, SideWork, Version};
 pub use checkout::{Checkout, Occupant};
 pub use clean_merge::CleanMerge;
 pub use commit::Commit;
-pub use conflict::Conflict;
+pub use conflict::{Conflict, as_on_base};
 pub use diff::{Diff, FileDiff};
 pub use files::Files;
 pub use git::{Git, GitFailure};

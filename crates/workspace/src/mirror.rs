@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use bstr::ByteSlice;
 use gix::ObjectId;
 use gix::hash::Kind as HashKind;
 use lockwork_core::{Code, Context, RepoId, RepoPath, Result};
@@ -127,11 +128,13 @@ impl Mirror {
         old == new || Git::at(&self.path).bare().args(asked).run().await.is_ok()
     }
 
-    /// The newest commit that both have in their history.
-    pub async fn fork(&self, one: ObjectId, other: ObjectId) -> Option<ObjectId> {
-        let asked = ["merge-base", &one.to_string(), &other.to_string()];
+    /// The newest of `tip` and its first parents that `head` has in its history. A merge base could
+    /// be a commit from within a merged branch, at which `tip`'s own branch never stood.
+    pub async fn fork(&self, tip: ObjectId, head: ObjectId) -> Option<ObjectId> {
+        let asked = ["rev-list", "--first-parent", "--parents", &format!("{head}..{tip}"), "--"];
         let said = Git::at(&self.path).bare().args(asked).run().await.ok()?;
-        ObjectId::from_hex(said.trim_ascii()).ok()
+        let Some(oldest) = said.lines().next_back() else { return Some(tip) };
+        ObjectId::from_hex(oldest.fields().nth(1)?).ok()
     }
 
     /// Every path that may differ between `commit` and the files after `change`.

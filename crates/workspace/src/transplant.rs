@@ -25,13 +25,19 @@ impl Change {
         let mut transplant = || -> io::Result<()> {
             let reader = mirror.objects()?.reader();
             let tree = reader.tree_of(commit)?;
+            let mut gone = Vec::new();
             for edit in std::mem::take(&mut moved.files) {
                 match edit_on(&reader, tree, edit)? {
-                    Ok(edit) => moved.files.extend(Some(edit).filter(|it| it.before != it.after)),
+                    Ok(edit) if edit.before != edit.after => moved.files.push(edit),
+                    Ok(edit) => gone.extend(edit.after.is_none().then_some(edit.path)),
                     Err(path) => conflicts.push(path),
                 }
             }
             let added = moved.files.iter().filter(|it| it.before.is_none()).map(|it| &it.path);
+            // An added file may be one of these under a new name.
+            if added.clone().next().is_some() {
+                conflicts.extend(gone);
+            }
             conflicts
                 .extend(added.filter(|it| check_free(&reader, tree, &moved, it).is_err()).cloned());
             Ok(())

@@ -12,7 +12,7 @@ use lockwork_store::Publish;
 use lockwork_workspace::{Change, Copied, Diff, Mirror, ObjectId};
 
 use super::propose::CHECK_SUMMARY;
-use super::{Execution, Ground, verify};
+use super::{Execution, Ground};
 use crate::blocking;
 
 const MAX_PUSHES: usize = 3;
@@ -43,7 +43,7 @@ impl Execution<'_> {
         let head = self.head_of(&follows, mirror).await?;
         let fork = match follows.kind {
             FollowUpKind::Update => None,
-            FollowUpKind::Fix | FollowUpKind::Repair => mirror.fork(head, base_tip).await,
+            FollowUpKind::Fix | FollowUpKind::Repair => mirror.fork(base_tip, head).await,
         };
         Ok(Some(Round { follows, branch, head, base_tip, fork: fork.unwrap_or(base_tip) }))
     }
@@ -89,8 +89,13 @@ impl Execution<'_> {
             result.gate = GateOutcome::Passed;
             return self.conclude(round, pushed, result).await;
         }
-        let diff = self.catch_up(diff, round.head, copies, ground, result).await?;
-        self.add_to_branch(&diff, copies, (ground, round), result).await
+        let mut moved = None;
+        if diff.change().base == round.head {
+            self.verify_again(diff, copies, ground, result).await?;
+        } else {
+            moved = Some(self.catch_up(diff, round.head, copies, ground, result).await?);
+        }
+        self.add_to_branch(moved.as_ref().unwrap_or(diff), copies, (ground, round), result).await
     }
 
     /// Gates a verified change and pushes it, again on each head that someone else gets in first.
@@ -142,18 +147,14 @@ impl Execution<'_> {
         result: &mut RunResult,
     ) -> Result<Diff> {
         let change = self.on_head(diff.change().clone(), head, &ground.mirror).await?;
-        if head != diff.change().base {
-            let new = ground.mirror.unresolved(&change)?;
-            if !new.is_empty() {
-                return Err(conflicting(&new));
-            }
+        let unresolved = ground.mirror.unresolved(&change)?;
+        if !unresolved.is_empty() {
+            return Err(conflicting(&unresolved));
         }
         let diff = self.keep_as_it_is(change).await?;
         self.describe(&diff, result);
         (result.gate, result.findings) = (GateOutcome::NotApplicable, Vec::new());
-        ground.mirror.check_resolved(diff.change())?;
-        result.verification = self.verify(diff.change(), copies, ground).await?;
-        verify::require(&ground.config.verify, result).map(|()| diff)
+        self.verify_again(&diff, copies, ground, result).await.map(|()| diff)
     }
 
     async fn on_head(&self, change: Change, head: ObjectId, mirror: &Mirror) -> Result<Change> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lockwork_core::{Code, Error, Result, RunResult, Verification};
 use lockwork_guest::Guest;
-use lockwork_workspace::{Change, Copied, Files, Start};
+use lockwork_workspace::{Change, Copied, Diff, Files, Start};
 
 use super::equipment::Access;
 use super::script::Purpose;
@@ -72,6 +72,19 @@ impl Execution<'_> {
             verified.map(Some)
         })
         .await
+    }
+
+    /// For a change that is no longer quite what was verified, and that no agent will mend.
+    pub(super) async fn verify_again(
+        &self,
+        diff: &Diff,
+        copies: &[Copied],
+        ground: &Ground,
+        result: &mut RunResult,
+    ) -> Result<()> {
+        ground.mirror.check_resolved(diff.change())?;
+        result.verification = self.verify(diff.change(), copies, ground).await?;
+        require(&ground.config.verify, result)
     }
 
     async fn check(&self, guest: &Guest, verify: &Verify) -> Verification {

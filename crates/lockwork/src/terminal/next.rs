@@ -60,8 +60,9 @@ fn commands(run: &Run) -> Vec<(&'static str, String)> {
         }
         Some(branch) => vec![take_branch(&run.spec.repo, branch)],
         None if result.files_changed.is_empty() || run.applied_at.is_some() => Vec::new(),
-        None if result.gate == GateOutcome::NotApplicable
-            || has_code(run, Code::AgentRunBaseMismatch) =>
+        None if run.spec.follows.is_none()
+            && (result.gate == GateOutcome::NotApplicable
+                || has_code(run, Code::AgentRunBaseMismatch)) =>
         {
             vec![("apply it", format!("lockwork runs apply {id}"))]
         }
@@ -105,6 +106,7 @@ fn can_continue(run: &Run, result: &RunResult) -> bool {
                 | RunTimedOut
                 | BudgetExceeded
                 | DiskFull
+                | MergeUnresolved
                 | ModelQuotaExceeded
                 | ModelUnavailable
                 | RunCanceled

@@ -183,4 +183,23 @@ async fn a_change_moves_onto_another_head_with_only_its_own_edits() {
 
     let clashing = "sed -i s/5/five/ a; echo more > dropped; mkdir place; touch place/in";
     assert_eq!(moved_after(clashing).unwrap_err(), ["a", "dropped", "place/in"]);
+    assert_eq!(moved_after("mv dropped renamed").unwrap_err(), ["dropped"]);
+    assert!(moved_after("rm dropped").unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_fork_is_a_commit_at_which_the_base_branch_stood() {
+    let bench = forked("touch a", "touch b", "touch c");
+    let fork = async || {
+        let (mirror, change) = bench.merge().await;
+        mirror.fork(change.merged.unwrap(), change.base).await.unwrap().to_string()
+    };
+    let start = bench.origin.git(["rev-parse", "main^"]);
+    assert_eq!(fork().await, start);
+
+    bench.origin.bash("git merge -q --no-edit work");
+    assert_eq!(fork().await, start);
+
+    bench.origin.bash("git branch -f work main");
+    assert_eq!(fork().await, bench.origin.git(["rev-parse", "main"]));
 }

@@ -10,7 +10,7 @@ const MAX_LISTED: usize = 100;
 /// Where the agent of a round stands, when it starts from `change`.
 pub fn situation(ground: &Ground, change: Option<&Change>) -> Result<Option<String>> {
     let (Some(round), Some(change)) = (&ground.round, change) else { return Ok(None) };
-    let base = change.merged.unwrap_or(round.fork);
+    let base = change.merged.unwrap_or(round.base_tip);
     let mut parts = vec![format!(
         "[Lockwork] You did this task before, and it is now a pull request. That work is already \
          committed, with whatever people have added to it: `git diff {base}...{}` shows it against \
