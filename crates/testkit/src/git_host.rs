@@ -1,13 +1,15 @@
 //! A repository over git's HTTP protocol, for those who have its password.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
@@ -47,8 +49,27 @@ async fn answer(
         return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic realm=\"git\"")])
             .into_response();
     }
-    let service =
-        if uri.to_string().ends_with("receive-pack") { "receive-pack" } else { "upload-pack" };
+    serve_git(&repo, &uri, &headers, &body)
+}
+
+pub(crate) fn is_for_git(uri: &Uri) -> bool {
+    ["/info/refs", "/git-upload-pack", "/git-receive-pack"]
+        .iter()
+        .any(|it| uri.path().ends_with(it))
+}
+
+pub(crate) fn is_for_a_push(uri: &Uri) -> bool {
+    uri.to_string().ends_with("git-receive-pack")
+}
+
+/// The answer to one of git's requests, from someone who may make it.
+pub(crate) fn serve_git(repo: &Repo, uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Response {
+    let service = if is_for_a_push(uri) { "receive-pack" } else { "upload-pack" };
+    let mut unpacked = Vec::new();
+    let body = match headers.contains_key(CONTENT_ENCODING) {
+        true => GzDecoder::new(body).read_to_end(&mut unpacked).map(|_| &unpacked[..]).unwrap(),
+        false => body,
+    };
     let (kind, content) = if uri.path().ends_with("/info/refs") {
         let title = format!("# service=git-{service}\n");
         let refs = repo.git_with([service, "--stateless-rpc", "--advertise-refs", "."], &[]);
@@ -57,7 +78,7 @@ async fn answer(
             [format!("{:04x}{title}0000", title.len() + 4).into_bytes(), refs].concat(),
         )
     } else {
-        ("result", repo.git_with([service, "--stateless-rpc", "."], &body))
+        ("result", repo.git_with([service, "--stateless-rpc", "."], body))
     };
     ([(CONTENT_TYPE, format!("application/x-git-{service}-{kind}"))], content).into_response()
 }

@@ -15,7 +15,10 @@ mod server;
 mod world;
 
 pub use docker::{DockerDaemon, ImageRoot, Product};
-pub use forge::{GitHubStandIn, Gitea, Mishap, On, SeenPull, Stage, Who};
+pub use forge::{
+    GitHubApp, Gitea, Held, Mishap, Moment, On, Relay, SeenCall, SeenPull, Stage, StandIn, Webhook,
+    Who,
+};
 pub use git_host::GitHost;
 pub use model::{
     Fault, Purpose, Release, Request, Script, ScriptedModel, Step, Tokens, ToolResult, Wire,

@@ -1,5 +1,6 @@
 //! Finding installed programs.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -28,6 +29,11 @@ pub fn or_skip<T>(needed: io::Result<T>) -> Option<T> {
         Err(why) => why,
     };
     assert!(env::var_os("CI").is_none(), "{why}");
-    let _ = writeln!(io::stderr(), "skipped {}: {why}", std::thread::current().name()?);
+    say_skipped(why);
     None
+}
+
+pub(crate) fn say_skipped(why: impl Display) {
+    let test = std::thread::current();
+    let _ = writeln!(io::stderr(), "skipped {}: {why}", test.name().unwrap_or("a test"));
 }

@@ -1,6 +1,6 @@
 //! What people do on a forge and see there, so that one test can run on every forge.
 
-use crate::Repo;
+use crate::{Repo, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Who {
@@ -73,6 +73,52 @@ pub trait Stage: Send + Sync {
     fn git_url(&self, who: Who) -> String {
         let login = format!("//{}:{}@", who.login(), self.token(who));
         format!("{}/owner/shop.git", self.site().replace("//", &login))
+    }
+}
+
+/// Makes three tests of each `fn name(stage: &dyn Stage)`: `name::gitea`, `name::github` and
+/// `name::gitlab`.
+#[macro_export]
+macro_rules! on_every_forge {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn gitea() {
+                let Some(gitea) = $crate::or_skip($crate::Gitea::start()) else { return };
+                super::$test(&gitea);
+            }
+
+            $crate::on_every_forge!(@stand_ins $test);
+        }
+    )+};
+    (@stand_ins $test:ident) => {
+        #[test]
+        fn github() {
+            super::$test(&$crate::StandIn::github());
+        }
+
+        #[test]
+        fn gitlab() {
+            super::$test(&$crate::StandIn::gitlab());
+        }
+    };
+}
+
+/// Makes two tests of each `fn name(forge: &StandIn)`.
+#[macro_export]
+macro_rules! on_both_stand_ins {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            $crate::on_every_forge!(@stand_ins $test);
+        }
+    )+};
+}
+
+impl World {
+    /// Lockwork knows the forge, and has the owner's token.
+    pub fn with_forge(self, stage: &dyn Stage) -> Self {
+        self.with_env(&format!("{}_URL", stage.prefix()), stage.site())
+            .with_env(&format!("{}_TOKEN", stage.prefix()), stage.token(Who::Owner))
     }
 }
 

@@ -23,6 +23,7 @@ use tokio_rustls::server::TlsStream;
 pub use self::ca::PrivateCa;
 pub use self::proxy::HostProxy;
 use crate::Repo;
+use crate::git_host::{is_for_git, serve_git};
 
 /// Serves the packages `alpha` and `beta` over HTTPS, under `/npm`, `/python/simple` and
 /// `/cargo/index`, and the repository `/private.git`, to those who have its token. `/page` and
@@ -137,23 +138,13 @@ async fn answer(
     if wanted.is_some() && given != wanted.as_deref() {
         return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic")]).into_response();
     }
-    let upload_pack = |flags: &[&str]| {
-        let arguments = [&["upload-pack", "--stateless-rpc"], flags, &["."]].concat();
-        shelf.library.git_with(arguments, &body)
-    };
-    let (kind, content) = match (path, shelf.files.get(path)) {
-        ("/library.git/info/refs" | "/private.git/info/refs", _) => (
-            "application/x-git-upload-pack-advertisement",
-            [&b"001e# service=git-upload-pack\n0000"[..], &upload_pack(&["--advertise-refs"])]
-                .concat(),
-        ),
-        ("/library.git/git-upload-pack" | "/private.git/git-upload-pack", _) => {
-            ("application/x-git-upload-pack-result", upload_pack(&[]))
-        }
-        (_, Some(file)) => file.clone(),
-        (_, None) => return StatusCode::NOT_FOUND.into_response(),
-    };
-    ([(CONTENT_TYPE, kind)], content).into_response()
+    if is_for_git(&uri) && matches!(path.split('/').nth(1), Some("library.git" | "private.git")) {
+        return serve_git(&shelf.library, &uri, &headers, &body);
+    }
+    match shelf.files.get(path).cloned() {
+        Some((kind, content)) => ([(CONTENT_TYPE, kind)], content).into_response(),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
 }
 
 struct Tls {

@@ -1,0 +1,43 @@
+//! The makers' descriptions, and where each is wrong or silent.
+
+use std::sync::OnceLock;
+
+use super::description::Description;
+
+pub struct Maker {
+    /// `<prefix>_API_DESCRIPTION` names the file.
+    pub prefix: &'static str,
+    pub(super) description: OnceLock<Option<Description>>,
+    pub(super) is_needed_in_ci: bool,
+    pub(super) gives_a_list_as_its_item: bool,
+    /// Patterns for the faults that are the description's own.
+    pub(super) exceptions: &'static [&'static str],
+}
+
+/// The documents give these for every call, and the descriptions for only some. A 502 is a proxy's.
+const STATUS_OF_ANY_CALL: &str = r"status (304|307|401|403|404|429|502) is not described$";
+
+/// `generated/ghes-3.19.json` of npm's `@octokit/openapi`.
+pub static GITHUB: Maker = Maker {
+    prefix: "GITHUB",
+    description: OnceLock::new(),
+    is_needed_in_ci: true,
+    gives_a_list_as_its_item: false,
+    exceptions: &[STATUS_OF_ANY_CALL],
+};
+
+/// `doc/api/openapi/openapi_v2.yaml` of GitLab's source. No package carries it.
+pub static GITLAB: Maker = Maker {
+    prefix: "GITLAB",
+    description: OnceLock::new(),
+    is_needed_in_ci: false,
+    gives_a_list_as_its_item: true,
+    exceptions: &[
+        STATUS_OF_ANY_CALL,
+        // It has no webhooks, users, notes or discussions. Those follow the documents alone.
+        r"^webhook .* is not described$",
+        r"^\w+ (/users?(/\d+)?|.*/(notes|discussions)): it is not described$",
+        // Swagger 2 cannot say that a field may be null.
+        r": reply/\S+: want \w+, but got null$",
+    ],
+};

@@ -1,0 +1,168 @@
+//! The stages do what `Stage` says, and the stand-ins notice what they should.
+
+use std::env;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Client, On, Repo, SeenPull, Stage, StandIn, Who, on_both_stand_ins, on_every_forge};
+
+on_every_forge!(a_pull_request_is_reviewed_and_merged, git_gives_each_token_its_own_rights);
+on_both_stand_ins!(
+    lists_are_paged_and_asked_for_conditionally,
+    what_breaks_the_contract_is_noticed
+);
+
+/// Nothing listens there, and nothing can.
+const NOWHERE: &str = "http://127.0.0.1:0/";
+
+fn hosted(stage: &dyn Stage) -> (Repo, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let clone = Repo::init(folder.path());
+    stage.host(clone.write("a", "a\n").commit("Start"));
+    (clone, folder)
+}
+
+/// The owner's, at the repository.
+fn client(stage: &dyn Stage) -> Client {
+    let repository = match stage.prefix() {
+        "GITEA" => "v1/repos/owner/shop",
+        "GITHUB" => "v3/repos/owner/shop",
+        _ => "v4/projects/owner%2Fshop",
+    };
+    Client::at(&format!("{}/api/{repository}", stage.site()), Some(&stage.token(Who::Owner)))
+        .with_header("Content-Type", "application/json")
+}
+
+fn open_draft(stage: &dyn Stage, branch: &str, body: &str) -> SeenPull {
+    let (path, draft) = match stage.prefix() {
+        "GITEA" => {
+            ("/pulls", json!({"head": branch, "base": "main", "title": "WIP: B", "body": body}))
+        }
+        "GITHUB" => (
+            "/pulls",
+            json!({"head": branch, "base": "main", "title": "B", "body": body, "draft": true}),
+        ),
+        _ => (
+            "/merge_requests",
+            json!({"source_branch": branch, "target_branch": "main", "title": "Draft: B", "description": body}),
+        ),
+    };
+    assert_eq!(client(stage).post(path, draft).status, 201);
+    stage.pulls().pop().unwrap()
+}
+
+fn a_pull_request_is_reviewed_and_merged(stage: &dyn Stage) {
+    let (clone, _folder) = hosted(stage);
+    let push = |text: &str| {
+        clone.write("a", text).commit("Edit").git([
+            "push",
+            "-q",
+            &stage.git_url(Who::Reviewer),
+            "HEAD:refs/heads/b",
+        ]);
+        clone.git(["rev-parse", "HEAD"])
+    };
+    stage.send_webhooks(NOWHERE, "secret");
+    let [kept, closed] =
+        ["Kept", "Closed"].map(|title| stage.open_issue(Who::Stranger, title, "Do it"));
+    push("b\n");
+    let draft = open_draft(stage, "b", &format!("See #{kept}. Fixes #{closed}."));
+    let (number, head) = (draft.number, push("b\nc\n"));
+
+    stage.comment(Who::Bot, On::Pull(number), "Hello");
+    stage.comment(Who::Stranger, On::Issue(kept), "Please");
+    stage.request_changes(Who::Reviewer, number, "No", &[("a", 2, "Not this")]);
+    stage.approve(Who::Reviewer, number);
+    stage.pass_check(&head, "lint");
+    stage.pass_check(&head, "test");
+    stage.fail_check(&head, "test", "It broke");
+    stage.set_open(number, false);
+    assert!(!stage.pulls()[0].is_open);
+    stage.set_open(number, true);
+    stage.merge(number);
+
+    assert!(draft.is_draft && draft.is_open);
+    assert_eq!(
+        [&draft.title, &draft.author, &draft.branch, &draft.base],
+        ["B", "owner", "b", "main"]
+    );
+    let merged = SeenPull { reviewers: Vec::new(), ..stage.pulls().remove(0) };
+    assert_eq!(merged, SeenPull { is_draft: false, is_open: false, ..draft });
+    assert_eq!(stage.comments(On::Pull(number)), ["Hello"]);
+    assert_eq!(stage.passed_checks(&head), ["lint"]);
+    assert_eq!([kept, closed].map(|it| stage.is_issue_open(it)), [true, false]);
+    clone.git(["fetch", "-q", &stage.git_url(Who::Stranger), "main"]);
+    assert_eq!(clone.git(["rev-parse", "FETCH_HEAD^2"]), head);
+}
+
+fn git_gives_each_token_its_own_rights(stage: &dyn Stage) {
+    let _clone = hosted(stage);
+    let (own, stranger) = (stage.token(Who::Reviewer), stage.token(Who::Stranger));
+    let may = |token: &str, service: &str| {
+        let refs = format!("/owner/shop.git/info/refs?service=git-{service}-pack");
+        Client::at(&stage.site(), Some(token)).get(&refs).status == 200
+    };
+
+    let rights = [&own, &stage.read_only_token(), &stranger, "wrong"]
+        .map(|it| (may(it, "upload"), may(it, "receive")));
+
+    assert_eq!(rights, [(true, true), (true, false), (true, false), (false, false)]);
+}
+
+fn lists_are_paged_and_asked_for_conditionally(forge: &StandIn) {
+    for title in ["A", "B", "C"] {
+        forge.open_issue(Who::Owner, title, "");
+    }
+    forge.limit_pages_to(2);
+    let get = |url: &str, tag: &str| {
+        let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());
+        let request =
+            agent.get(url).header("authorization", format!("Bearer {}", forge.token(Who::Owner)));
+        request.header("if-none-match", tag).call().unwrap()
+    };
+    let url = format!("{}/issues?per_page=100", client(forge).url);
+
+    let first = get(&url, "");
+    let header = |name| first.headers()[name].to_str().unwrap();
+    let next = header("link")
+        .split(", ")
+        .find_map(|it| it.strip_prefix('<')?.strip_suffix(">; rel=\"next\""));
+    let last: Value =
+        serde_json::from_reader(get(next.unwrap(), "").into_body().into_reader()).unwrap();
+
+    assert_eq!((last.as_array().unwrap().len(), &last[0]["title"]), (1, &json!("A")));
+    assert_eq!(get(&url, header("etag")).status(), 304);
+    assert_eq!(forge.counted_calls(), if forge.prefix() == "GITHUB" { 2 } else { 3 });
+}
+
+fn what_breaks_the_contract_is_noticed(forge: &StandIn) {
+    let (clone, _folder) = hosted(forge);
+    let (client, sha) = (client(forge), clone.git(["rev-parse", "HEAD"]));
+
+    client.get("/issues?state=any&colour=red");
+    client.post(&format!("/statuses/{sha}"), json!({"description": 7, "colour": "red"}));
+    client.get("/colours");
+
+    let mut expected = vec!["does not serve GET"];
+    if env::var_os(format!("{}_API_DESCRIPTION", forge.prefix())).is_some() {
+        expected.extend([
+            "query `state`: value must be one of",
+            "query `colour` is not described",
+            "body: missing properties 'state'",
+            "body/description: want string",
+            "body/colour is not described",
+            "/colours: it is not described",
+        ]);
+    }
+    let violations = forge.take_violations().join("\n");
+    assert!(expected.iter().all(|it| violations.contains(it)), "{violations}");
+}
+
+#[test]
+#[should_panic(expected = "GitLab would run the quick action `/close`")]
+fn a_violation_fails_the_test_by_itself() {
+    let gitlab = StandIn::gitlab();
+    gitlab.open_issue(Who::Owner, "A", "");
+    client(&gitlab).post("/issues/1/notes", json!({"body": "Done.\n/close"}));
+}
