@@ -110,6 +110,10 @@ impl Stage for Gitea {
         self.act(Who::Owner, "POST", "hooks", hook);
     }
 
+    fn define_label(&self, name: &str) {
+        self.act(Who::Owner, "POST", "labels", json!({"name": name, "color": "#000000"}));
+    }
+
     fn pulls(&self) -> Vec<SeenPull> {
         let seen = |pull: &Value| SeenPull {
             number: pull["number"].as_u64().unwrap(),

@@ -49,6 +49,8 @@ pub trait Stage: Send + Sync {
     fn host(&self, clone: &Repo) -> String;
     /// Of every kind, signed as the forge does it.
     fn send_webhooks(&self, url: &str, secret: &str);
+    /// Most forges make a label when it is first used.
+    fn define_label(&self, _name: &str) {}
 
     /// In any state, oldest first.
     fn pulls(&self) -> Vec<SeenPull>;

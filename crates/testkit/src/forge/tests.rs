@@ -97,17 +97,19 @@ fn a_pull_request_is_reviewed_and_merged(stage: &dyn Stage) {
 }
 
 fn git_gives_each_token_its_own_rights(stage: &dyn Stage) {
-    let _clone = hosted(stage);
+    let (clone, _folder) = hosted(stage);
     let (own, stranger) = (stage.token(Who::Reviewer), stage.token(Who::Stranger));
-    let may = |token: &str, service: &str| {
-        let refs = format!("/owner/shop.git/info/refs?service=git-{service}-pack");
-        Client::at(&stage.site(), Some(token)).get(&refs).status == 200
+    let rights = |token: &str| {
+        let url = stage.git_url(Who::Reviewer).replace(&own, token);
+        let script = format!(
+            "git ls-remote {url} && echo -n read >&3; git push {url} main:b-$$ && echo -n ' push' >&3; :"
+        );
+        clone.bash(&format!("({script}) 3>rights")).read("rights")
     };
 
-    let rights = [&own, &stage.read_only_token(), &stranger, "wrong"]
-        .map(|it| (may(it, "upload"), may(it, "receive")));
+    let rights = [&own, &stage.read_only_token(), &stranger, "wrong"].map(rights);
 
-    assert_eq!(rights, [(true, true), (true, false), (true, false), (false, false)]);
+    assert_eq!(rights, ["read push", "read", "read", ""]);
 }
 
 fn lists_are_paged_and_asked_for_conditionally(forge: &StandIn) {

@@ -39,5 +39,11 @@ pub static GITLAB: Maker = Maker {
         r"^\w+ (/users?(/\d+)?|.*/(notes|discussions)): it is not described$",
         // Swagger 2 cannot say that a field may be null.
         r": reply/\S+: want \w+, but got null$",
+        // Its generator makes a string of each field that has no stated type.
+        r"/(draft|work_in_progress|labels|user_notes_count|\w+_project_id|access_level): want string",
+        r"/reviewers: want object, but got array$",
+        // A status is answered with a 201, and a job's log is text.
+        r"^POST .*/statuses/\w+: status 201 is not described$",
+        r"/trace: reply: want object, but got null$",
     ],
 };

@@ -9,9 +9,10 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
 use super::call::{Body, Call, Reply, token_in};
-use super::ledger::{Access, Ledger};
+use super::ledger::{Access, Actor, Ledger};
 use super::webhooks::Outbox;
 use super::{Face, SeenCall, github};
+use crate::Who;
 use crate::forge::contract::{Contract, Request};
 use crate::git_host::{is_for_a_push, is_for_git, serve_git};
 
@@ -71,6 +72,10 @@ impl Site {
         let path = path.replace(github::REPOSITORY_BY_ID, github::REPOSITORY);
         let call = Call::new(method, &path, uri, headers, body);
         let mut reply = self.act(|ledger| {
+            if call.method != Method::GET {
+                // One over ssh comes unannounced.
+                ledger.take_in_push(Actor::Person(Who::Owner));
+            }
             let reply = self.face.answer(ledger, &call);
             let who = ledger.token(token_in(&call.headers).as_deref()).and_then(|it| it.of.who());
             let (method, body) = (call.method.to_string(), call.body.clone());

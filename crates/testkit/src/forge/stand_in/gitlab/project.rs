@@ -67,6 +67,23 @@ pub fn read(ledger: &mut Ledger, call: &Call, reader: Actor, path: &[&str]) -> O
                 _ => ledger.unserved(call),
             }
         }
+        ["repository", "commits", name] => {
+            let sha = ledger.resolve(name)?;
+            let parents = ledger.repo.git(["rev-parse", &format!("{sha}^@")]);
+            one(json!({"id": sha, "parent_ids": Vec::from_iter(parents.lines())}))
+        }
+        ["repository", "commits", name, "merge_requests"] => {
+            let sha = ledger.resolve(name)?;
+            let brings_it = |it: &&Thread| {
+                let range = format!("{}..{}", it.pull.base, it.pull.head);
+                it.pull.head == sha || ledger.repo.git(["rev-list", &range]).contains(&sha)
+            };
+            paged(
+                ledger,
+                call,
+                ledger.pulls().filter(brings_it).map(|it| shapes::thread(ledger, it)),
+            )
+        }
         ["repository", "commits", name, "statuses"] => {
             let all = ledger.checks_of(&ledger.resolve(name)?, call.asks("all") == Some("true"));
             let mut asked =
