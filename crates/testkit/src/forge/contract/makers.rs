@@ -23,7 +23,11 @@ pub static GITHUB: Maker = Maker {
     description: OnceLock::new(),
     is_needed_in_ci: true,
     gives_a_list_as_its_item: false,
-    exceptions: &[STATUS_OF_ANY_CALL],
+    exceptions: &[
+        STATUS_OF_ANY_CALL,
+        // It requires this field of a pull request's labels, and does not list it.
+        r"/labels/archived_at is not described$",
+    ],
 };
 
 /// `doc/api/openapi/openapi_v2.yaml` of GitLab's source. No package carries it.
@@ -42,6 +46,8 @@ pub static GITLAB: Maker = Maker {
         // Its generator makes a string of each field that has no stated type.
         r"/(draft|work_in_progress|labels|user_notes_count|\w+_project_id|access_level): want string",
         r"/reviewers: want object, but got array$",
+        // Beside the type, it says in words that labels are given with commas between them.
+        r"body/(add_)?labels: want array, but got string$",
         // A status is answered with a 201, and a job's log is text.
         r"^POST .*/statuses/\w+: status 201 is not described$",
         r"/trace: reply: want object, but got null$",
