@@ -1,10 +1,13 @@
 //! The stages do what `Stage` says, and the stand-ins notice what they should.
 
 use std::env;
+use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::contract::{Contract, GITHUB, Request};
 use crate::{Client, On, Repo, SeenPull, Stage, StandIn, Who, on_both_stand_ins, on_every_forge};
 
 on_every_forge!(a_pull_request_is_reviewed_and_merged, git_gives_each_token_its_own_rights);
@@ -32,6 +35,10 @@ fn client(stage: &dyn Stage) -> Client {
     };
     Client::at(&format!("{}/api/{repository}", stage.site()), Some(&stage.token(Who::Owner)))
         .with_header("Content-Type", "application/json")
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into()
 }
 
 fn open_draft(stage: &dyn Stage, branch: &str, body: &str) -> SeenPull {
@@ -118,9 +125,8 @@ fn lists_are_paged_and_asked_for_conditionally(forge: &StandIn) {
     }
     forge.limit_pages_to(2);
     let get = |url: &str, tag: &str| {
-        let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());
         let request =
-            agent.get(url).header("authorization", format!("Bearer {}", forge.token(Who::Owner)));
+            agent().get(url).header("authorization", format!("Bearer {}", forge.token(Who::Owner)));
         request.header("if-none-match", tag).call().unwrap()
     };
     let url = format!("{}/issues?per_page=100", client(forge).url);
@@ -167,4 +173,53 @@ fn a_violation_fails_the_test_by_itself() {
     let gitlab = StandIn::gitlab();
     gitlab.open_issue(Who::Owner, "A", "");
     client(&gitlab).post("/issues/1/notes", json!({"body": "Done.\n/close"}));
+}
+
+#[test]
+fn a_reply_or_a_webhook_that_breaks_the_contract_is_noticed() {
+    let contract = Contract::of(&GITHUB);
+    if env::var_os("GITHUB_API_DESCRIPTION").is_none() {
+        return;
+    }
+    let path = "/repos/a/b/pulls/1".to_owned();
+    let request = Request { method: "GET".into(), path, query: Vec::new(), body: Value::Null };
+
+    contract.exchange(request, 200, Some(&mut json!({"state": "merged"})));
+    contract.webhook("ping", &mut json!({"colour": "red"}));
+
+    let expected = [
+        "GET /repos/a/b/pulls/1: reply/state: value must be one of 'open', 'closed'",
+        "webhook ping/colour is not described",
+    ];
+    assert_eq!(Vec::from_iter(contract.take_violations()), expected);
+}
+
+#[test]
+fn a_token_that_follows_githubs_redirect_to_a_log_is_noticed() {
+    let github = StandIn::github();
+    let (_clone, client, token) = (hosted(&github), client(&github), github.token(Who::Owner));
+    github.fail_check(&github.repo().git(["rev-parse", "main"]), "test", "It broke");
+    let job = client.get("/commits/main/check-runs").json()["check_runs"][0]["id"].take();
+    let get =
+        |url: &str| agent().get(url).header("authorization", format!("Bearer {token}")).call();
+
+    let redirect = get(&format!("{}/actions/jobs/{job}/logs", client.url)).unwrap();
+    let log = get(redirect.headers()["location"].to_str().unwrap()).unwrap();
+
+    assert!(log.into_body().read_to_string().unwrap().contains("Z It broke\n"));
+    assert!(
+        matches!(&github.take_violations()[..], [one] if one.starts_with("a token came along"))
+    );
+}
+
+#[test]
+fn an_app_must_sign_with_its_key() {
+    let github = StandIn::github();
+    let (app, now) =
+        (github.install_app(Duration::from_hours(1)), jiff::Timestamp::now().as_second());
+    let parts =
+        [json!({"alg": "RS256"}), json!({"iss": app.id, "iat": now, "exp": now + 300}), json!(0)];
+    let unsigned = parts.map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string())).join(".");
+
+    assert_eq!(client(&github).with_token(&unsigned).get("/installation").status, 401);
 }

@@ -38,7 +38,7 @@ pub static GITLAB: Maker = Maker {
     gives_a_list_as_its_item: true,
     exceptions: &[
         STATUS_OF_ANY_CALL,
-        // It has no webhooks, users, notes or discussions. Those follow the documents alone.
+        // It has no webhooks, and older ones no users, notes or discussions.
         r"^webhook .* is not described$",
         r"^\w+ (/users?(/\d+)?|.*/(notes|discussions)): it is not described$",
         // Swagger 2 cannot say that a field may be null.

@@ -1,7 +1,7 @@
 //! The Gitea program. Its accounts are made once for each test process, and then copied.
 
 use std::io::{BufRead, BufReader};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::{fs, io, thread};
 
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use crate::forge::wait_until;
 use crate::{Who, which};
@@ -45,7 +46,11 @@ impl Process {
         let home = Home::new()?;
         let accounts = ACCOUNTS.get_or_init(|| Accounts::make(&Home::new().unwrap()));
         home.write(DATABASE, &accounts.database);
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        // Bound and not listening: Gitea can take the port, and no other test is given it.
+        let reserved = TcpSocket::new_v4()?;
+        reserved.set_reuseaddr(true)?;
+        reserved.bind(([127, 0, 0, 1], 0).into())?;
+        let address = reserved.local_addr()?;
         home.configure(address.port(), "WAL");
 
         let mut server = home.gitea("web").stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
