@@ -10,6 +10,7 @@ mod continuing;
 mod delivery;
 mod doctor;
 mod endings;
+mod following;
 mod gate;
 mod gate_departures;
 mod hostile;

@@ -1,7 +1,7 @@
 //! The team server, through its API.
 
 mod access;
-mod callbacks;
+pub mod callbacks;
 mod cli;
 mod cli_admin;
 mod cli_runs;
