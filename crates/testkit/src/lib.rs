@@ -15,6 +15,7 @@ mod server;
 mod world;
 
 pub use docker::{DockerDaemon, ImageRoot, Product};
+pub use forge::wait_until;
 pub use forge::{
     GitHubApp, Gitea, Held, Mishap, Moment, On, Relay, SeenCall, SeenPull, Stage, StandIn, Webhook,
     Who,

@@ -87,6 +87,8 @@ enum Measure {
     Crowd,
     /// A server's lists and run pages among 100,000 runs
     Lists,
+    /// From a comment to its round, by webhook and by polling, and what idle pull requests cost
+    Following,
 }
 
 impl Options {
@@ -117,7 +119,7 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<()> {
     use Measure::{CachedSetup, Checks, Cold, Commands, DockerStep, DockerWarm};
-    use Measure::{Crowd, Lists, Memory, Npm, Prefix, Recipe, Serve, Step, Warm};
+    use Measure::{Crowd, Following, Lists, Memory, Npm, Prefix, Recipe, Serve, Step, Warm};
 
     let work = options.work.clone().map_or_else(default_work_folder, Ok)?;
     fs::create_dir_all(&work).with_context(|| format!("could not make {}", work.display()))?;
@@ -155,7 +157,9 @@ pub fn run(options: &Options) -> Result<()> {
             commands::list(&sitting, options.runs, &mut report)?;
         }
     }
-    if let Some(binary) = binary.as_ref().filter(|_| options.wants_any(&[Serve, Crowd, Lists])) {
+    if let Some(binary) =
+        binary.as_ref().filter(|_| options.wants_any(&[Serve, Crowd, Lists, Following]))
+    {
         let sitting = Sitting::new(binary, &Subject::generated(Size::Small, &work)?, &work)?;
         if options.wants(Serve) {
             server::quiet::measure(&sitting, options.runs, &mut report)?;
@@ -165,6 +169,9 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if options.wants(Lists) {
             server::lists::measure(&sitting, &mut report)?;
+        }
+        if options.wants(Following) {
+            server::following::measure(&sitting, &mut report)?;
         }
     }
     if let Some(binary) = binary.as_ref().filter(|_| options.wants(CachedSetup)) {

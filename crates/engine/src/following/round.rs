@@ -71,7 +71,7 @@ impl Watch {
         let (names, failed): (Vec<String>, Vec<&Check>) = failures.unzip();
         // A forge shows a push on the pull request only after a moment.
         if failed.is_empty()
-            || !self.destination().await?.remote.has_branch_at(&pull.branch, &pull.head_sha).await
+            || !self.remote().await?.has_branch_at(&pull.branch, &pull.head_sha).await
         {
             return Ok(None);
         }
@@ -114,7 +114,7 @@ impl Watch {
     }
 
     async fn base_of(&self, pull: &PullRequest) -> Result<Base, Trouble> {
-        let (engine, remote) = (self.engine(), &self.destination().await?.remote);
+        let (engine, remote) = (self.engine(), &self.remote().await?);
         let (repo_id, branch) = (self.watched.repo_id, Some(pull.base_branch.as_str()));
         let (mirror, base) =
             Mirror::update(&engine.home.mirrors(), repo_id, remote, branch, None).await?;

@@ -104,7 +104,11 @@ impl Watch {
         &self.common.engine
     }
 
-    pub async fn destination(&self) -> Result<&Destination> {
+    pub async fn remote(&self) -> Result<Origin> {
+        self.destination().await?.renewed_remote().await
+    }
+
+    async fn destination(&self) -> Result<&Destination> {
         let connect = || Destination::at(self.origin.clone(), &self.common.means().forges);
         self.destination.get_or_try_init(connect).await
     }

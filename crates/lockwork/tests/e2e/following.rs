@@ -3,6 +3,7 @@
 mod issues;
 mod life;
 mod listening;
+mod polling;
 mod repairs;
 pub mod rig;
 mod slack;

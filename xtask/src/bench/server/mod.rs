@@ -2,6 +2,7 @@
 
 mod company;
 pub mod crowd;
+pub mod following;
 mod history;
 pub mod lists;
 mod pace;

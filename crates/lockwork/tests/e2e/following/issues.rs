@@ -1,6 +1,6 @@
 //! Runs that a command on an issue starts.
 
-use lockwork_testkit::{on_every_forge, On, Script, Stage, Who};
+use lockwork_testkit::{On, Script, Stage, Who, on_every_forge};
 
 use super::rig::{By, Rig, opening};
 

@@ -1,6 +1,6 @@
 //! From the launch to a person's merge.
 
-use lockwork_testkit::{on_every_forge, On, Stage, Who, fake_token};
+use lockwork_testkit::{On, Stage, Who, fake_token, on_every_forge};
 use serde_json::json;
 
 use super::rig::{By, PUBLIC_URL, Pull, Rig, opening, serve, then_writing, world_on};
@@ -20,7 +20,8 @@ fn the_whole_life_by_polling(forge: &dyn Stage) {
 fn the_whole_life(forge: &dyn Stage, by: By) {
     let script = opening().writes("a", "one\n2\n").says("Done, @reviewer. Closes #9.\n/close");
     let script = then_writing(script.approves_review(), "b", "mended");
-    let pull = Rig::new(forge, by, "verify: test -f a\npull_request: {repair: true}", script).open();
+    let pull =
+        Rig::new(forge, by, "verify: test -f a\npull_request: {repair: true}", script).open();
     let (Pull { rig, number, first, .. }, delivered) = (&pull, pull.head());
     let opened = forge.pulls().remove(0);
     assert!(opened.is_draft && opened.body.contains(&format!("{PUBLIC_URL}/runs/{}", first.id())));
@@ -85,8 +86,13 @@ fn a_close_a_reopening_and_a_persons_edit_show_in_the_outcome(forge: &dyn Stage)
     pull.wait_for("outcome", "merged_edited");
     assert!(outcomes().contains(" 100% "), "{}", outcomes());
     let listed = |state| pull.rig.world.lockwork(["prs", "list", "--state", state]).stdout;
-    assert!(listed("Merged").contains(pull.first.text("/result/prUrl")) && listed("open").is_empty());
-    assert_eq!(pull.rig.admin.get("pull-requests/outcomes?month=2001-01").json()["data"], json!([]));
+    assert!(
+        listed("Merged").contains(pull.first.text("/result/prUrl")) && listed("open").is_empty()
+    );
+    assert_eq!(
+        pull.rig.admin.get("pull-requests/outcomes?month=2001-01").json()["data"],
+        json!([])
+    );
 }
 
 fn one_from_a_clone_is_followed_once_a_server_runs_and_obeys_the_tokens_owner(forge: &dyn Stage) {

@@ -1,6 +1,6 @@
 //! Who starts a round, and when.
 
-use lockwork_testkit::{on_every_forge, Fault, On, Release, Stage, Step, Who};
+use lockwork_testkit::{Fault, On, Release, Stage, Step, Who, on_every_forge};
 use serde_json::json;
 
 use super::rig::{By, Rig, opening, serve, then_writing};
@@ -41,8 +41,12 @@ fn only_a_person_who_may_push_starts_a_round_or_is_quoted(forge: &dyn Stage) {
 fn all_that_arrives_during_a_round_is_the_one_round_after_it(forge: &dyn Stage) {
     let release = Release::new();
     let script = opening().step(Step::writes("b", "b").held_until(&release)).says("Wrote b.");
-    let pull = Rig::new(forge, By::Webhook, "", then_writing(script.approves_review(), "c", "c")).open();
-    pull.rig.admin.put("admin/platform-settings", json!({"workspace.agentRunMaxConcurrentGlobal": 1})).data();
+    let pull =
+        Rig::new(forge, By::Webhook, "", then_writing(script.approves_review(), "c", "c")).open();
+    pull.rig
+        .admin
+        .put("admin/platform-settings", json!({"workspace.agentRunMaxConcurrentGlobal": 1}))
+        .data();
 
     pull.comment(Who::Reviewer, "/lockwork fix first");
     pull.rig.world.model().wait_for_request(4);
@@ -55,7 +59,9 @@ fn all_that_arrives_during_a_round_is_the_one_round_after_it(forge: &dyn Stage) 
 
     let task = pull.rig.last_task();
     let (earlier, new) = task.split_once("# New").expect(&task);
-    assert!(earlier.contains("fix first") && new.contains("fix second") && new.contains("fix third"));
+    assert!(
+        earlier.contains("fix first") && new.contains("fix second") && new.contains("fix third")
+    );
     assert_eq!(pull.rig.runs().len(), 3);
     assert_eq!(pull.rig.clone().git(["rev-list", "--count", &pull.head(), "^main"]).trim(), "3");
 }
@@ -70,7 +76,8 @@ fn a_burst_is_one_round_even_across_a_restart(forge: &dyn Stage) {
     pull.comment(Who::Reviewer, "/lockwork fix second");
     pull.wait_for("comments", 2);
     assert_eq!(pull.rig.runs().len(), 1);
-    pull.rig.restart(&["--debounce", "0"], || forge.comment(Who::Reviewer, on, "/lockwork fix third"));
+    pull.rig
+        .restart(&["--debounce", "0"], || forge.comment(Who::Reviewer, on, "/lockwork fix third"));
     pull.answer(1);
 
     let task = pull.rig.last_task();
@@ -113,7 +120,11 @@ fn a_round_that_fails_says_so_and_its_feedback_is_new_to_the_next(forge: &dyn St
     assert!(refused.contains("id_rsa") && refused.contains("its change is kept"), "{refused}");
     assert!(!refused.contains("Nor this"));
     let round = pull.rig.runs().pop().unwrap();
-    let publish = |body| pull.rig.admin.post(&format!("workflow-runs/{}/publish", round["id"].as_str().unwrap()), body);
+    let publish = |body| {
+        pull.rig
+            .admin
+            .post(&format!("workflow-runs/{}/publish", round["id"].as_str().unwrap()), body)
+    };
     publish(json!({"deliver": "branch"})).is_refused(400, "INVALID_REQUEST");
     publish(json!({"deliver": "draft_pr", "exclude": ["id_rsa"]})).run_id();
     assert!(pull.answer(3).contains("Pushed"));
@@ -122,7 +133,9 @@ fn a_round_that_fails_says_so_and_its_feedback_is_new_to_the_next(forge: &dyn St
 
 fn a_switch_that_is_off_stops_rounds_for_good(forge: &dyn Stage) {
     let pull = Rig::new(forge, By::Webhook, "", opening()).open();
-    let set = |key: &str, value| pull.rig.admin.put("admin/platform-settings", json!({key: value})).data();
+    let set = |key: &str, value| {
+        pull.rig.admin.put("admin/platform-settings", json!({key: value})).data()
+    };
 
     set("github.prFeedbackAutomationsEnabled", json!(false));
     pull.comment(Who::Reviewer, "/lockwork fix");

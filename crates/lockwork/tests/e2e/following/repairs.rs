@@ -1,6 +1,6 @@
 //! Rounds that a failed check starts.
 
-use lockwork_testkit::{on_every_forge, Stage, Who};
+use lockwork_testkit::{Stage, Who, on_every_forge};
 
 use super::rig::{By, Rig, opening, then_writing};
 
@@ -30,7 +30,8 @@ fn a_check_that_the_base_fails_too_starts_none(forge: &dyn Stage) {
 
 fn two_are_tried_and_then_two_more_for_each_head_that_a_person_has_seen(forge: &dyn Stage) {
     let script = (1..=5).fold(opening(), |script, it| then_writing(script, "b", &it.to_string()));
-    let pull = Rig::new(forge, By::Webhook, "pull_request: {repair: true, max_rounds: 9}", script).open();
+    let pull =
+        Rig::new(forge, By::Webhook, "pull_request: {repair: true, max_rounds: 9}", script).open();
     let mut answers = 0;
     let mut is_repaired = |check: &str| {
         forge.fail_check(&pull.head(), check, "error");

@@ -58,8 +58,11 @@ impl<'a> Rig<'a> {
         let world = world_on(forge, settings, script);
         let server = serve(&world, by);
         let admin = server.admin();
-        admin.post("repositories", json!({"name": "shop", "url": forge.git_url(Who::Owner)})).data();
-        let secret = admin.post("repositories/shop/webhook", json!({})).data().text("/secret").to_owned();
+        admin
+            .post("repositories", json!({"name": "shop", "url": forge.git_url(Who::Owner)}))
+            .data();
+        let secret =
+            admin.post("repositories/shop/webhook", json!({})).data().text("/secret").to_owned();
         if by == By::Webhook {
             forge.send_webhooks(&format!("{}/api/v1/webhooks/forge", server.url), &secret);
         }
@@ -151,7 +154,13 @@ impl Pull<'_> {
     /// As Lockwork has it.
     pub fn record(&self) -> Value {
         let listed = self.rig.admin.get("pull-requests").json();
-        listed["data"].as_array().unwrap().iter().find(|it| it["number"] == self.number).unwrap().clone()
+        listed["data"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["number"] == self.number)
+            .unwrap()
+            .clone()
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! Notes for Slack.
 
-use lockwork_testkit::{on_every_forge, Fault, Stage, Who, fake_token};
+use lockwork_testkit::{Fault, Stage, Who, fake_token, on_every_forge};
 use serde_json::json;
 
 use super::rig::{By, PUBLIC_URL, Rig, opening};
@@ -13,7 +13,13 @@ fn a_team_hears_of_a_draft_a_failure_a_limit_and_a_merge_once_each(forge: &dyn S
     let rig = Rig::new(forge, By::Webhook, "pull_request: {max_rounds: 0}", script);
     let slack = Receiver::start();
     let url = format!("{}/services/T0/B0/hunter2", slack.origin);
-    let add = |more: &[&str]| rig.world.lockwork(["callbacks", "add-slack", "chat", &url, "--json"].into_iter().chain(more.iter().copied()));
+    let add = |more: &[&str]| {
+        rig.world.lockwork(
+            ["callbacks", "add-slack", "chat", &url, "--json"]
+                .into_iter()
+                .chain(more.iter().copied()),
+        )
+    };
     add(&[]).fails_with("INVALID_CALLBACK_URL");
     add(&["--allow-private-network"]).succeeds();
     let note = || {
@@ -24,9 +30,17 @@ fn a_team_hears_of_a_draft_a_failure_a_limit_and_a_merge_once_each(forge: &dyn S
 
     let pull = rig.open();
     let (link, id, admin) = (pull.first.text("/result/prUrl"), pull.first.id(), &pull.rig.admin);
-    assert_eq!(note(), format!("Needs a review: <{link}|Add a file> in shop (<{PUBLIC_URL}/runs/{id}|run {}>)", &id[..8]));
+    assert_eq!(
+        note(),
+        format!(
+            "Needs a review: <{link}|Add a file> in shop (<{PUBLIC_URL}/runs/{id}|run {}>)",
+            &id[..8]
+        )
+    );
     admin.launch("shop", json!({"prompt": "Tell <!channel> & <https://a.test|b>"})).run_id();
-    assert!(note().starts_with("Failed with MODEL_AUTH_FAILED: Tell &lt;!channel&gt; &amp; &lt;https"));
+    assert!(
+        note().starts_with("Failed with MODEL_AUTH_FAILED: Tell &lt;!channel&gt; &amp; &lt;https")
+    );
     admin.launch("shop", json!({"prompt": format!("Use {}", fake_token())})).run_id();
     assert!(!note().contains("ghp_"));
     pull.comment(Who::Reviewer, "/lockwork fix");
@@ -42,6 +56,8 @@ fn a_team_hears_of_a_draft_a_failure_a_limit_and_a_merge_once_each(forge: &dyn S
     let log = std::fs::read_to_string(pull.rig.world.path("server.log")).unwrap();
     let shown = [deliveries.text, admin.get(endpoint).text, admin.get("admin/audit-log").text, log];
     assert!(!shown.concat().contains("hunter2"));
-    admin.launch("shop", json!({"callback": {"endpointId": "chat"}})).is_refused(400, "CALLBACK_ENDPOINT_NOT_FOUND");
+    admin
+        .launch("shop", json!({"callback": {"endpointId": "chat"}}))
+        .is_refused(400, "CALLBACK_ENDPOINT_NOT_FOUND");
     admin.post(&format!("{endpoint}/rotate-secret"), json!({})).is_refused(400, "INVALID_REQUEST");
 }

@@ -1,6 +1,6 @@
 //! Webhooks that are forged, replayed, late or untrue.
 
-use lockwork_testkit::{on_every_forge, Stage, Who};
+use lockwork_testkit::{Stage, Who, on_every_forge};
 
 use super::rig::{By, Rig, opening, then_writing};
 use crate::server::callbacks::receiver::{Call, Receiver};
@@ -18,7 +18,8 @@ fn none_does_harm_and_only_a_signed_one_is_taken(forge: &dyn Stage) {
     });
     let send = |call: &Sent, body: &str| {
         let anyone = pull.rig.server.client(None);
-        let client = call.headers.iter().fold(anyone, |it, (name, value)| it.with_header(name, value));
+        let client =
+            call.headers.iter().fold(anyone, |it, (name, value)| it.with_header(name, value));
         client.send("POST", "webhooks/forge", body.as_bytes())
     };
 
@@ -31,8 +32,12 @@ fn none_does_harm_and_only_a_signed_one_is_taken(forge: &dyn Stage) {
     assert_eq!((pull.rig.runs().len(), pull.record()["state"].as_str()), (2, Some("open")));
 
     let call = &caught[0];
-    let unsigned = call.headers.iter().filter(|(name, _)| !name.contains("signature") && !name.contains("token"));
-    send(&Sent { headers: unsigned.cloned().collect(), body: String::new() }, &call.body).is_refused(403, "FORBIDDEN");
+    let unsigned = call
+        .headers
+        .iter()
+        .filter(|(name, _)| !name.contains("signature") && !name.contains("token"));
+    send(&Sent { headers: unsigned.cloned().collect(), body: String::new() }, &call.body)
+        .is_refused(403, "FORBIDDEN");
     send(call, &call.body.replace("owner/shop", "owner/other")).is_refused(403, "FORBIDDEN");
     send(call, "[").is_refused(403, "FORBIDDEN");
     pull.rig.admin.post("repositories/shop/webhook", serde_json::json!({})).data();
@@ -51,8 +56,11 @@ fn catch(rig: &Rig<'_>, events: impl FnOnce(&Rig<'_>)) -> Vec<Sent> {
     let catcher = std::thread::spawn(move || {
         let mut caught = Vec::<Sent>::new();
         while !caught.iter().any(|it| it.body.contains("The last")) {
-            let Call { headers, body, .. } = receiver.next().answer("204 No Content\r\nConnection: close");
-            let own = headers.into_iter().filter(|(name, _)| name.starts_with("x-") || name.starts_with("webhook-"));
+            let Call { headers, body, .. } =
+                receiver.next().answer("204 No Content\r\nConnection: close");
+            let own = headers
+                .into_iter()
+                .filter(|(name, _)| name.starts_with("x-") || name.starts_with("webhook-"));
             caught.push(Sent { headers: own.collect(), body });
         }
         caught
