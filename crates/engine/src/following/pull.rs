@@ -57,8 +57,13 @@ impl Watch {
             engine.store.update_pull_request(scene.pull.clone()).await?;
         }
         self.give_answers(thread, &scene.remarks).await?;
-        if scene.pull.state != PullState::Open {
-            return Ok(Sight { has_changed, ..Sight::NOTHING });
+        match scene.pull.state {
+            PullState::Open => {}
+            PullState::Merged => return Ok(Sight::NOTHING),
+            // No list would show that it was reopened within the same second.
+            PullState::Closed => {
+                return Ok(Sight { interest: Interest::Passing, has_changed, order: None });
+            }
         }
 
         let awaits_checks = scene.checks.iter().any(|it| it.state == CheckState::Pending);

@@ -106,7 +106,7 @@ fn rounds_stop_at_the_limit_whether_or_not_they_pushed(forge: &dyn Stage) {
 }
 
 fn a_round_that_fails_says_so_and_its_feedback_is_new_to_the_next(forge: &dyn Stage) {
-    let script = opening().fails(Fault::BadKey).bash("echo b > b; echo x > id_rsa");
+    let script = opening().fails(Fault::BadKey).bash("echo b > b; head -c 9 /dev/zero > junk");
     let script = script.says("Not for the public.").says("Nor this.").approves_review();
     let pull = Rig::new(forge, By::Webhook, "", script).open();
 
@@ -117,7 +117,7 @@ fn a_round_that_fails_says_so_and_its_feedback_is_new_to_the_next(forge: &dyn St
 
     let task = pull.rig.last_task();
     assert!(task.contains("Rename this") && !task.contains("earlier rounds"), "{task}");
-    assert!(refused.contains("id_rsa") && refused.contains("its change is kept"), "{refused}");
+    assert!(refused.contains("junk") && refused.contains("its change is kept"), "{refused}");
     assert!(!refused.contains("Nor this"));
     let round = pull.rig.runs().pop().unwrap();
     let publish = |body| {
@@ -126,7 +126,7 @@ fn a_round_that_fails_says_so_and_its_feedback_is_new_to_the_next(forge: &dyn St
             .post(&format!("workflow-runs/{}/publish", round["id"].as_str().unwrap()), body)
     };
     publish(json!({"deliver": "branch"})).is_refused(400, "INVALID_REQUEST");
-    publish(json!({"deliver": "draft_pr", "exclude": ["id_rsa"]})).run_id();
+    publish(json!({"deliver": "draft_pr", "exclude": ["junk"]})).run_id();
     assert!(pull.answer(3).contains("Pushed"));
     assert_eq!(pull.rig.clone().changed_files(&pull.head()), ["b"]);
 }
