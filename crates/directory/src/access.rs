@@ -4,12 +4,16 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use lockwork_core::{Actor, Code, Deliver, Error, OrgId, Reach, Result, Run, Tenancy};
+use lockwork_core::{
+    Actor, Code, Deliver, Error, OrgId, Reach, Result, Run, Tenancy, shell_quoted,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::names::{self, find};
-use crate::{Caller, Identity, OrgRole, Repository, Scope, Share, Team, User};
+use crate::{
+    Caller, Directory, Identity, OrgRole, Principal, Repository, Scope, Share, Team, User,
+};
 
 /// On the platform, or in a team.
 #[derive(
@@ -101,6 +105,34 @@ impl User {
             false => self.teams.get(&team.id).copied().filter(|_| self.is_in(team.organization_id)),
         }
     }
+
+    fn share_in(&self, repository: &Repository, directory: &Directory) -> Option<Share> {
+        let owner = directory.teams.get(&repository.team_id)?;
+        if self.role_in(owner).is_some() {
+            return Some(Share::OWNERS);
+        }
+        let shares = self.teams.keys().filter_map(|team| repository.share_of(*team));
+        shares.reduce(Share::union).filter(|_| self.is_in(owner.organization_id))
+    }
+}
+
+impl Principal {
+    fn share_in(&self, repository: &Repository) -> Option<Share> {
+        let is_listed = self.connection_ids.contains(&repository.id);
+        is_listed.then(|| repository.share_of(self.team_id).unwrap_or_default())
+    }
+}
+
+impl Directory {
+    pub(crate) fn reaches(&self, actor: Actor, repository: &Repository) -> bool {
+        let share = || match actor {
+            Actor::User(id) => {
+                self.users.get(&id).filter(|it| it.is_active)?.share_in(repository, self)
+            }
+            Actor::ServicePrincipal(id) => self.principals.get(&id)?.share_in(repository),
+        };
+        share().is_some()
+    }
 }
 
 impl Caller {
@@ -146,10 +178,12 @@ impl Caller {
             .map(|_| Tenancy::LOCAL)
     }
 
-    /// `typed` is a repository's id, name or URL.
+    /// As far as teams and shares go: a launch also asks the forge, and does so afresh. `typed` is
+    /// a repository's id, name or URL.
     pub fn may_launch(&self, typed: &str, deliver: Deliver) -> Result<(&Repository, Tenancy)> {
         self.require_scope(Scope::Agent)?;
-        let repository = Repository::find(self.reachable().filter(|it| it.is_active), typed)?;
+        let repository =
+            Repository::find(self.reachable_by_teams().filter(|it| it.is_active), typed)?;
         let owner = self.directory.teams.get(&repository.team_id);
         let owner = owner.ok_or_else(|| Error::internal("a repository has no team"))?;
         let (name, ask) =
@@ -171,7 +205,9 @@ impl Caller {
         }
         if deliver != Deliver::None && !share.can_deliver {
             let message = format!("{name} is not shared with you to deliver to");
-            return Err(Error::new(Code::Forbidden, message, format!("deliver nothing, or {ask}")));
+            let command = format!("lockwork repos share {} <team> --deliver", shell_quoted(name));
+            let hint = format!("deliver nothing, or {ask}: {command}");
+            return Err(Error::new(Code::Forbidden, message, hint));
         }
         self.directory.check_host(repository)?;
         let tenancy = Tenancy {
@@ -185,22 +221,18 @@ impl Caller {
 
     /// What all of the caller's teams together may do there. `None` if it is out of their reach.
     fn share_in(&self, repository: &Repository) -> Option<Share> {
-        let owner = self.directory.teams.get(&repository.team_id)?;
         match &self.identity {
-            Identity::ServicePrincipal(principal) => {
-                let is_listed = principal.connection_ids.contains(&repository.id);
-                is_listed.then(|| repository.share_of(principal.team_id).unwrap_or_default())
-            }
-            Identity::User(user) if user.role_in(owner).is_some() => Some(Share::OWNERS),
-            Identity::User(user) if user.is_in(owner.organization_id) => {
-                let shares = user.teams.keys().filter_map(|team| repository.share_of(*team));
-                shares.reduce(Share::union)
-            }
-            Identity::User(_) => None,
+            Identity::ServicePrincipal(principal) => principal.share_in(repository),
+            Identity::User(user) => user.share_in(repository, &self.directory),
         }
     }
 
     pub(crate) fn reachable(&self) -> impl Iterator<Item = &Repository> {
+        self.reachable_by_teams().filter(|it| !self.hidden.contains(&it.id))
+    }
+
+    /// Whatever the access gate says.
+    pub(crate) fn reachable_by_teams(&self) -> impl Iterator<Item = &Repository> {
         self.directory.repositories.values().filter(|it| self.share_in(it).is_some())
     }
 
@@ -258,8 +290,21 @@ impl Caller {
         allow(self.role_in(team) >= Some(role.max(Role::Lead)), "at least that role in the team")
     }
 
-    pub(crate) fn as_themselves_or_admin(&self, user: &User) -> Result<Permit> {
-        allow(self.person()?.id == user.id || self.is_admin(), "an ADMIN")
+    /// A grant lends the repository's credential, which only the one who brought it may do.
+    pub(crate) fn as_lender_of(&self, repository: &Repository) -> Result<Permit> {
+        match repository.is_vouched_for {
+            true => self.as_admin(),
+            false => allow(
+                self.is_admin() || self.person()?.id == repository.registered_by,
+                "an ADMIN, or the LEAD who gave the repository its URL",
+            ),
+        }
+    }
+
+    /// Also gives the user whom `typed` names, or else the caller.
+    pub(crate) fn as_themselves_or_admin(&self, typed: Option<&str>) -> Result<(Permit, &User)> {
+        let user = typed.map_or_else(|| self.person(), |typed| self.known_user(typed))?;
+        Ok((allow(self.person()?.id == user.id || self.is_admin(), "an ADMIN")?, user))
     }
 }
 

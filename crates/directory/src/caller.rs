@@ -1,9 +1,10 @@
 //! Who is asking.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lockwork_core::{Actor, Code, Error, Result, UserId};
+use lockwork_core::{Actor, Code, Error, RepoId, Result, UserId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -14,7 +15,9 @@ use crate::{Directory, Principal, Role, User, tokens};
 pub struct Caller {
     pub(crate) directory: Arc<Directory>,
     pub(crate) identity: Identity,
-    has_the_home: bool,
+    /// By the access gate.
+    pub(crate) hidden: Arc<BTreeSet<RepoId>>,
+    pub(crate) has_the_home: bool,
 }
 
 #[derive(Clone, Serialize, ToSchema)]
@@ -49,6 +52,7 @@ impl Directory {
         Ok(Caller {
             identity: identity.ok_or_else(invalid_token)?,
             directory: self,
+            hidden: Arc::default(),
             has_the_home: false,
         })
     }
@@ -57,7 +61,7 @@ impl Directory {
     pub fn operator(self: Arc<Self>) -> Caller {
         let first = self.users.get(&UserId::FIRST).cloned().unwrap_or_else(User::first);
         let identity = Identity::User(User { role: Role::Admin, ..first });
-        Caller { directory: self, identity, has_the_home: true }
+        Caller { directory: self, identity, hidden: Arc::default(), has_the_home: true }
     }
 }
 
@@ -99,7 +103,7 @@ impl Caller {
         if self.has_the_home {
             Ok(directory.operator())
         } else {
-            directory.acting_for(self.actor())
+            Ok(Self { hidden: self.hidden.clone(), ..directory.acting_for(self.actor())? })
         }
     }
 }

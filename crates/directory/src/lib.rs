@@ -4,11 +4,16 @@
 //! reading is done as a [`Caller`], and all writing through an [`Editor`]. This crate does no I/O.
 
 mod access;
+mod access_gate;
 mod agents;
 mod callbacks;
 mod caller;
+mod credentials;
 mod credit;
 mod editor;
+mod grants;
+mod lapse;
+mod links;
 mod names;
 mod organizations;
 mod principals;
@@ -26,14 +31,18 @@ mod webhooks;
 use lockwork_core::{EndpointId, OrgId, PrincipalId, Record, RepoId, Result, TeamId, UserId};
 
 pub use crate::access::{Act, Administer, Cancel, Control, Permitted, Read, Role, Trace};
+pub use crate::access_gate::GateMode;
 pub use crate::agents::{AgentSummary, AgentVersion, NewAgent, ResolvedAgent};
 pub use crate::callbacks::{
     CallbackEvent, CallbackUrl, Endpoint, EndpointChange, EndpointWithSecret, NewEndpoint,
     NewSlackWebhook,
 };
 pub use crate::caller::{Caller, Identity};
+pub use crate::credentials::PersonalCredential;
 pub use crate::credit::Attribution;
 pub use crate::editor::Editor;
+pub use crate::grants::{Grant, Grantee, NamedGrant, how_to_link};
+pub use crate::links::{Claim, ForgeAccount};
 pub use crate::organizations::{NewOrganization, OrgRole, Organization, OrganizationChange};
 pub use crate::principals::{NewPrincipal, Principal, PrincipalChange, Scope};
 pub use crate::repositories::{Address, NewRepository, Repository, RepositoryChange, Share};
@@ -82,6 +91,10 @@ directory! {
     /// By their hash.
     tokens: String => Token,
     repositories: RepoId => Repository,
+    /// By their repository and holder.
+    grants: String => Grant,
+    /// By their user and repository.
+    credentials: String => PersonalCredential,
     callback_endpoints: EndpointId => Endpoint,
     agents: String => AgentVersion,
     skills: String => Skill,

@@ -41,6 +41,7 @@ pub struct Repository {
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Share {
     pub can_launch: bool,
+    /// On the same terms as the owning team's members: with push permission, or a grant.
     pub can_deliver: bool,
     /// Use the owning team's MCP connections.
     pub can_use_mcp: bool,
@@ -91,6 +92,10 @@ impl Repository {
         if team == self.team_id { Some(Share::OWNERS) } else { self.shares.get(&team).copied() }
     }
 
+    pub(crate) fn is_a_path(&self) -> bool {
+        self.url.starts_with('/')
+    }
+
     /// By its id, its name, or any spelling of its URL.
     pub(crate) fn find<'a>(
         candidates: impl Iterator<Item = &'a Self>,
@@ -120,6 +125,11 @@ fn place(url: &str) -> String {
     let rest =
         rest.rsplit_once('@').filter(|_| !url.starts_with('/')).map_or(rest, |(_, rest)| rest);
     rest.trim_end_matches('/').trim_end_matches(".git").replacen(':', "/", 1).to_lowercase()
+}
+
+/// Empty for a path.
+pub(crate) fn host_of(url: &str) -> String {
+    place(url).split('/').next().unwrap_or_default().to_owned()
 }
 
 impl Named for Repository {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::names::{self, within};
-use crate::{Attribution, Caller, Directory, Editor, credit};
+use crate::{Attribution, Caller, Directory, Editor, GateMode, credit};
 
 pub(crate) const STEPS: std::ops::RangeInclusive<u32> = 1..=500;
 pub(crate) const SECONDS: std::ops::RangeInclusive<u32> = 60..=14_400;
@@ -18,8 +18,12 @@ const PUBLIC_IMAGES: [&str; 8] =
 const SANDBOXES: [&str; 3] = ["namespaces", "docker", "podman"];
 const MAX_LISTED: usize = 1000;
 /// The starts of their keys.
-const ONLY_GLOBAL: [&str; 3] =
-    ["workspace.agentRunMaxConcurrentGlobal", "workspace.budget", "github.repositoryHosts"];
+const ONLY_GLOBAL: [&str; 4] = [
+    "workspace.agentRunMaxConcurrentGlobal",
+    "workspace.budget",
+    "github.repositoryHosts",
+    "github.userCredentialHosts",
+];
 
 /// The keys that are set at one scope.
 pub type Overrides = Map<String, Value>;
@@ -77,6 +81,14 @@ pub struct Settings {
     /// Further `host[:port]` on which a LEAD may register repositories.
     #[serde(rename = "github.repositoryHosts")]
     pub repository_hosts: Vec<String>,
+    /// Whether people may save a token of their own for a repository.
+    #[serde(rename = "github.userCredentialsEnabled")]
+    pub takes_user_credentials: bool,
+    /// Each `host[:port]` that such a token may go to.
+    #[serde(rename = "github.userCredentialHosts")]
+    pub user_credential_hosts: Vec<String>,
+    #[serde(rename = "repoAccess.mode")]
+    pub access_gate: GateMode,
     /// Whether reviews, commands and failed checks on a forge start runs.
     #[serde(rename = "github.prFeedbackAutomationsEnabled")]
     pub follows_up: bool,
@@ -113,6 +125,9 @@ impl Default for Settings {
             runtimes: Vec::new(),
             images: PUBLIC_IMAGES.map(|name| format!("{name}:*")).into(),
             repository_hosts: Vec::new(),
+            takes_user_credentials: false,
+            user_credential_hosts: vec!["github.com".to_owned()],
+            access_gate: GateMode::Off,
             follows_up: true,
             author_name: "Lockwork".to_owned(),
             author_email: "lockwork@localhost".to_owned(),
@@ -255,8 +270,19 @@ fn check(scope: SettingsScope, key: &str, value: &Value) -> Result<()> {
     if !it.hosts.iter().all(|host| host.trim_start_matches("*.").chars().all(is_in_host)) {
         return Err(names::invalid(key, "must hold hosts, such as example.com or *.example.com"));
     }
-    let items =
-        [it.hosts, it.sandboxes, it.models, it.runtimes, it.images, it.repository_hosts].concat();
+    if !it.user_credential_hosts.iter().all(|host| host.chars().all(is_in_host)) {
+        return Err(names::invalid(key, "must hold exact hosts, such as git.example.com:8443"));
+    }
+    let items = [
+        it.hosts,
+        it.sandboxes,
+        it.models,
+        it.runtimes,
+        it.images,
+        it.repository_hosts,
+        it.user_credential_hosts,
+    ]
+    .concat();
     if items.len() > MAX_LISTED
         || items.iter().any(|item| item.is_empty() || item.contains(char::is_whitespace))
     {

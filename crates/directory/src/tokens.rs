@@ -135,8 +135,7 @@ impl Caller {
     }
 
     fn personal(&self, user: Option<&str>) -> Result<(Permit, Actor)> {
-        let user = user.map_or_else(|| self.person(), |typed| self.known_user(typed))?;
-        Ok((self.as_themselves_or_admin(user)?, Actor::User(user.id)))
+        self.as_themselves_or_admin(user).map(|(permit, user)| (permit, Actor::User(user.id)))
     }
 
     pub(crate) fn issue(

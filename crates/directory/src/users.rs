@@ -22,6 +22,8 @@ pub struct User {
     pub organizations: BTreeMap<OrgId, OrgRole>,
     #[schema(value_type = BTreeMap<String, Role>)]
     pub teams: BTreeMap<TeamId, Role>,
+    /// Their linked accounts, by site.
+    pub forge_logins: BTreeMap<String, String>,
 }
 
 /// They start in no team, and so can reach nothing.
@@ -60,6 +62,7 @@ impl User {
             monthly_budget_usd_cents: None,
             organizations: [(OrgId::DEFAULT, OrgRole::OrgAdmin)].into(),
             teams: [(TeamId::DEFAULT, Role::Admin)].into(),
+            forge_logins: BTreeMap::new(),
         }
     }
 }
@@ -119,6 +122,7 @@ impl Caller {
             monthly_budget_usd_cents: names::cap(new.monthly_budget_usd_cents)?,
             organizations: BTreeMap::new(),
             teams: BTreeMap::new(),
+            forge_logins: BTreeMap::new(),
         };
         Ok(editor.change(permit, "user.create", it.id, &it).users.put(it.id, it))
     }

@@ -3,7 +3,7 @@
 use lockwork_core::{Code, Error, Result, RunSpec};
 use lockwork_forge::{Accounts, Forge};
 use lockwork_workspace::{Login, Origin};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 /// Forges take any name beside a token, and GitHub's apps need this one.
 const TOKEN_USER: &str = "x-access-token";
@@ -60,4 +60,15 @@ impl Destination {
         }
         Ok(remote)
     }
+
+    /// Fails unless the token can read the repository and, over HTTP, push to it.
+    pub async fn check(&self) -> Result<()> {
+        let (read, pushed) = tokio::join!(self.forge.check(), self.remote.check_push());
+        read.map_err(|failure| failure.reading(&self.remote)).and(pushed)
+    }
+}
+
+/// No credential of this machine's user can then stand in for a person's.
+pub(crate) fn with_only_token(url: String, token: SecretString) -> Origin {
+    Origin::with_only(url, Some(Login { user: TOKEN_USER.into(), password: Some(token) }))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use lockwork_core::{Error, Result, RunSpec};
+use lockwork_core::{Actor, Error, Result, RunSpec};
 use lockwork_directory::{
     Address, Caller, Directory, Editor, NewRepository, Repository, RepositoryChange, SecretKey,
 };
@@ -11,6 +11,8 @@ use lockwork_workspace::{Login, Origin};
 use secrecy::ExposeSecret;
 
 use crate::Engine;
+use crate::destination::with_only_token;
+use crate::warrant::was_asked_on_forge;
 
 /// The latest revision that this process has seen.
 #[derive(Default)]
@@ -38,7 +40,7 @@ impl Known {
 
 impl Engine {
     pub async fn authenticate(&self, token: &str) -> Result<Caller> {
-        self.directory().await?.authenticate(token)
+        Ok(self.gated(self.directory().await?.authenticate(token)?).await)
     }
 
     /// Only for the command line of someone who can open the home.
@@ -109,6 +111,25 @@ impl Engine {
         let Some(repository) = spec.tenancy.repo_id.and_then(|id| directory.repository(id)) else {
             return Ok(Origin::from_parts(spec.repo.clone(), typed));
         };
+        match was_asked_on_forge(spec) {
+            true => self.registered_origin(directory, repository),
+            false => self.origin_for(directory, repository, spec.tenancy.launched_by),
+        }
+    }
+
+    /// With the token that they have saved for it, if any.
+    pub(crate) fn origin_for(
+        &self,
+        directory: &Directory,
+        repository: &Repository,
+        actor: Actor,
+    ) -> Result<Origin> {
+        if let Actor::User(user) = actor
+            && let Some(token) =
+                directory.personal_token(user, repository, || self.home.secret_key())?
+        {
+            return Ok(with_only_token(repository.url.clone(), token));
+        }
         self.registered_origin(directory, repository)
     }
 

@@ -20,6 +20,7 @@ use utoipa::ToSchema;
 pub use self::source::Source;
 pub(crate) use self::source::no_work_tree;
 use crate::home::OwnerLock;
+use crate::permission::Asker;
 use crate::{Callback, Engine, Means};
 
 pub const MAX_PROMPT_CHARS: usize = 20_000;
@@ -272,7 +273,8 @@ impl Engine {
     ) -> Result<Launched> {
         let Draft { request, mut spec, dirty, login, entry, action, errantry } = draft;
         let Entry { may_wait, once, callback } = entry;
-        let terms = self.warrant(&spec, login.clone(), means).await?.terms;
+        let terms =
+            self.warrant(&spec, Asker::of(&spec, action), login.clone(), means).await?.terms;
         spec.sandbox = terms.sandbox(spec.sandbox.as_deref())?.map(str::to_owned);
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
             _ if errantry.is_some() && spec.follows.is_some() => Lane::Free,

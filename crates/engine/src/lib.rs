@@ -21,6 +21,8 @@ mod live;
 mod log;
 mod models;
 mod network;
+mod permission;
+mod personal;
 mod pull_requests;
 mod queue;
 mod read;
@@ -31,6 +33,7 @@ mod repo_config;
 mod reports;
 mod sandboxing;
 mod set_up_plan;
+mod sights;
 mod slack;
 mod start;
 mod starter;
@@ -42,6 +45,7 @@ use std::time::Duration;
 
 use lockwork_broker::{HostRule, Upstream};
 use lockwork_core::{Error, ModelName, Result, RunId, RunSpec};
+use lockwork_forge::Accounts;
 use lockwork_sandbox::Backends;
 pub use lockwork_store::{AuditFilter, Delivery, Grouping, PullGrouping, PullRequest, PullState};
 use lockwork_store::{Database, Store};
@@ -56,6 +60,7 @@ pub use crate::launch::{
     Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS, Manner, Receipt, Source,
 };
 pub use crate::models::Models;
+pub use crate::personal::{NewCredential, NewLink};
 pub use crate::pull_requests::OutcomeLine;
 pub use crate::read::{Follower, RunQuery, WorkRequest};
 pub use crate::relaunch::{Publish, Rerun};
@@ -72,6 +77,8 @@ pub struct Engine {
     home: Home,
     store: Store,
     bare_sandboxes: BareSandboxes,
+    forges: Arc<Accounts>,
+    sights: Arc<sights::Sights>,
     known: Arc<directory::Known>,
     admission: Arc<queue::Admission>,
     live: Arc<live::Live>,
@@ -85,7 +92,7 @@ pub type BareSandboxes = fn(&Home) -> Result<Backends>;
 /// What executing a run takes from the operator. Reading runs needs none of it.
 pub struct Means {
     pub models: Arc<dyn Models>,
-    pub forges: lockwork_forge::Accounts,
+    pub forges: Arc<Accounts>,
     /// For every commit but those of this machine's user's own runs.
     pub signer: Option<Signer>,
     pub sandboxes: Backends,
@@ -123,11 +130,26 @@ impl Means {
 
 impl Engine {
     /// Opens `home`, and closes the runs in it whose owner has died.
-    pub async fn open(home: Home, bare_sandboxes: BareSandboxes) -> Result<Self> {
+    pub async fn open(
+        home: Home,
+        forges: Arc<Accounts>,
+        bare_sandboxes: BareSandboxes,
+    ) -> Result<Self> {
         home.create()?;
         let store = Store::open(Database::Sqlite(home.database())).await?;
-        let (known, admission, live, tidied, inbox) = Default::default();
-        let engine = Self { home, store, bare_sandboxes, known, admission, live, tidied, inbox };
+        let (sights, known, admission, live, tidied, inbox) = Default::default();
+        let engine = Self {
+            home,
+            store,
+            bare_sandboxes,
+            forges,
+            sights,
+            known,
+            admission,
+            live,
+            tidied,
+            inbox,
+        };
         engine.recover(&engine.store.unfinished().await?).await?;
         Ok(engine)
     }

@@ -14,6 +14,7 @@ use crate::launch::{
 };
 use crate::{Engine, Means};
 
+pub(crate) const RERUN_ACTION: &str = "run.rerun";
 const MAX_INSTRUCTION_CHARS: usize = 4000;
 const MAX_ATTEMPTS_SEARCHED: u64 = 100;
 
@@ -104,7 +105,7 @@ impl Engine {
             (spec.base_branch, spec.base_commit) = (Some(branch), None);
         }
         let login = redirect(&mut spec, repo).await?;
-        let draft = Draft::new(last.work_request_id, spec, entry, "run.rerun");
+        let draft = Draft::new(last.work_request_id, spec, entry, RERUN_ACTION);
         self.enqueue(caller, Draft { dirty, login, ..draft }, means).await
     }
 

@@ -1,12 +1,15 @@
 //! What a run may do. It is checked at the launch, and again when the run starts.
 
+use std::sync::Arc;
+
 use lockwork_core::{Code, Deliver, Error, MonthlyCap, Payer, Result, RunSpec, Usd};
-use lockwork_directory::{Directory, ResolvedAgent, Terms};
+use lockwork_directory::{Caller, Directory, ResolvedAgent, Terms};
 use lockwork_model::{how_to_price, require_price};
 use lockwork_workspace::{Login, Origin};
 
 use crate::destination::Destination;
 use crate::network::Outlet;
+use crate::permission::Asker;
 use crate::{Engine, Means};
 
 pub(crate) struct Warrant {
@@ -23,11 +26,18 @@ impl Engine {
     pub(crate) async fn warrant(
         &self,
         spec: &RunSpec,
+        asker: Asker,
         login: Option<Login>,
         means: &Means,
     ) -> Result<Warrant> {
         let directory = self.directory().await?;
-        check_launcher(directory.clone(), spec)?;
+        if let Some(id) = spec.tenancy.repo_id {
+            let launcher = launcher_of(directory.clone(), spec)?;
+            let (repository, _) = launcher.may_launch(&id.to_string(), spec.deliver)?;
+            if asker == Asker::Launcher {
+                self.check_permission(&launcher, repository, spec.deliver).await?;
+            }
+        }
         let terms = directory.terms(&spec.tenancy);
         terms.check_enabled()?;
         terms.sandbox(spec.sandbox.as_deref())?;
@@ -90,18 +100,13 @@ pub(crate) fn was_asked_on_forge(spec: &RunSpec) -> bool {
     spec.follows.is_some() || spec.issue.is_some()
 }
 
-fn check_launcher(directory: std::sync::Arc<Directory>, spec: &RunSpec) -> Result<()> {
-    let Some(repository) = spec.tenancy.repo_id else { return Ok(()) };
-    let launcher =
-        directory.acting_for(spec.tenancy.launched_by).map_err(|error| match error.code {
-            Code::TokenInvalid => Error::new(
-                Code::Forbidden,
-                "its launcher is deactivated",
-                "run it again as yourself",
-            ),
-            _ => error,
-        })?;
-    launcher.may_launch(&repository.to_string(), spec.deliver).map(drop)
+fn launcher_of(directory: Arc<Directory>, spec: &RunSpec) -> Result<Caller> {
+    directory.acting_for(spec.tenancy.launched_by).map_err(|error| match error.code {
+        Code::TokenInvalid => {
+            Error::new(Code::Forbidden, "its launcher is deactivated", "run it again as yourself")
+        }
+        _ => error,
+    })
 }
 
 fn check_cap(cap: &MonthlyCap, spent: Usd) -> Result<()> {

@@ -21,6 +21,8 @@ pub enum Failure {
     NotInstalled(String),
     NoDrafts,
     Archived,
+    /// The account may read the repository, and no more.
+    ReadOnly,
     Closed(Url),
 }
 
@@ -38,6 +40,7 @@ impl Display for Failure {
                 write!(f, "the GitHub App has no working installation on it: {why}")
             }
             Self::Archived => f.write_str("it is archived"),
+            Self::ReadOnly => f.write_str("the token's account may not push"),
             Self::Closed(url) => write!(f, "the branch's pull request was closed: {url}"),
             Self::NoDrafts => f.write_str("the repository cannot hold drafts"),
         }
@@ -63,6 +66,10 @@ impl Failure {
     /// For a run that it keeps from `repository`.
     pub fn reading(&self, repository: impl Display) -> Error {
         let (code, hint) = match self {
+            Self::ReadOnly => {
+                let message = format!("could not push to {repository}: {self}");
+                return Error::new(Code::RepoAccessDenied, message, "ask for write access there");
+            }
             Self::NotInstalled(_) => (
                 Code::InstallationRetired,
                 "install the app on the repository, or lift the installation's suspension",

@@ -28,7 +28,7 @@ fn unmarked(pull: PullRequest) -> PullRequest {
 #[async_trait::async_trait]
 impl Forge for Gitea {
     async fn check(&self) -> Result<(), Failure> {
-        self.0.check().await
+        self.check_own_access().await
     }
 
     async fn find(&self, branch: &str, base: &str) -> Result<Option<PullRequest>, Failure> {

@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 use lockwork_broker::Upstream;
 use lockwork_core::{Code, Error, Result};
 use lockwork_engine::{Engine, Home, Means, Models};
+use lockwork_forge::Accounts;
 use lockwork_model::Providers;
 use lockwork_sandbox::{Backends, Env, HostView, Limits, Namespaces};
 use lockwork_workspace::{Origin, Signer};
@@ -21,6 +22,7 @@ const THIS_PROGRAM: &str = "/proc/self/exe";
 pub struct Host {
     env: Env,
     home: PathBuf,
+    forges: Arc<Accounts>,
     /// Read when first needed, so that a mistake in it stops only the commands that use it.
     config: OnceLock<Result<Config>>,
 }
@@ -41,7 +43,8 @@ impl Host {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         let env = env::vars_os().filter_map(text).collect();
-        Self { env, home: home.to_owned(), config: OnceLock::new() }
+        let forges = Arc::new(Accounts::from_env(&env));
+        Self { env, home: home.to_owned(), forges, config: OnceLock::new() }
     }
 
     pub fn home(&self) -> Home {
@@ -49,7 +52,7 @@ impl Host {
     }
 
     pub async fn engine(&self) -> Result<Engine> {
-        Engine::open(self.home(), |home| {
+        Engine::open(self.home(), self.forges.clone(), |home| {
             let namespaces = sandbox(HostView::new(&Env::new(), &[], home.path())?);
             Ok(Backends::new(namespaces, &Self::with_home(home.path()).env, home.path()))
         })
@@ -113,7 +116,7 @@ impl Host {
         let config = self.config()?;
         Ok(Means {
             models,
-            forges: lockwork_forge::Accounts::from_env(&self.env),
+            forges: self.forges.clone(),
             signer: config.signing_key.as_deref().map(Signer::named),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),

@@ -1,10 +1,12 @@
 //! Every route. A handler reads its request and calls the engine, which decides who may do what.
 
 mod callbacks;
+mod grants;
 pub mod launches;
 mod library;
 mod metrics;
 mod organizations;
+mod personal;
 mod platform;
 mod principals;
 mod pull_requests;
@@ -39,6 +41,8 @@ pub fn all() -> Routes {
         runs::routes(),
         pull_requests::routes(),
         repositories::routes(),
+        grants::routes(),
+        personal::routes(),
         organizations::routes(),
         teams::routes(),
         principals::routes(),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use gix::ObjectId;
 use gix::url::Scheme;
-use lockwork_core::{Code, Error, Result};
+use lockwork_core::{Code, Context, Error, Result};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::git::{Git, GitFailure};
@@ -201,6 +201,35 @@ impl Origin {
             Err(error) if error.code == Code::InvalidBaseBranch => Ok(false),
             tip => tip.map(|_| true),
         }
+    }
+
+    /// Over HTTP, a server tells a credential that may not push before anything is sent.
+    pub async fn check_push(&self) -> Result<()> {
+        let Self::Remote { url, .. } = self else { return Ok(()) };
+        if web_site(url).is_none() {
+            return Ok(());
+        }
+        let empty = tempfile::tempdir().context(Code::WorkspaceFailed, "make a folder")?;
+        let ask = async {
+            Git::at(empty.path()).args(["init", "--quiet", "--bare", "--template="]).run().await?;
+            let push = self.transport(empty.path()).bare().args(["push", "--dry-run", "--"]);
+            push.args([url, ":refs/heads/lockwork/no-such-branch"]).run().await
+        };
+        let Err(failure) = ask.await else { return Ok(()) };
+        let said = match &failure {
+            GitFailure::Failed(said) => said.as_str(),
+            GitFailure::NotStarted(_) => "",
+        };
+        // The server had let us in by then.
+        if said.contains("hash algorithm") {
+            return Ok(());
+        }
+        let refusals = ["error: 401", "error: 403", "Authentication failed", "not found"];
+        let (code, hint) = match refusals.iter().any(|it| said.contains(it)) {
+            true => (Code::RepoAccessDenied, "use a token that may push to the repository"),
+            false => (Code::RepoUnreachable, CHECK_THE_URL),
+        };
+        Err(failure.into_error(code, &format!("push to {self}"), hint))
     }
 
     /// Where `branch` stands now; without one, the origin's `HEAD`.

@@ -94,7 +94,7 @@ impl Execution<'_> {
     async fn target_branch(&self, mirror: &Mirror, base: &Base) -> Result<Option<String>> {
         let Some(destination) = &self.destination else { return Ok(base.branch.clone()) };
         let remote = &destination.remote;
-        destination.forge.check().await.map_err(|failure| failure.reading(remote))?;
+        destination.check().await?;
         let tip = mirror.refresh(remote, base.branch.as_deref()).await?;
         if mirror.is_ancestor(base.commit, tip.commit).await {
             return Ok(tip.branch);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Gitea;
 use crate::api::Api;
 use crate::failure::Optional;
-use crate::github::wire::User;
+use crate::github::wire::{Repository, User};
 use crate::{Access, Failure, Forge};
 
 #[derive(Deserialize, Serialize)]
@@ -22,6 +22,18 @@ struct Standing {
     is_owner: bool,
 }
 
+#[derive(Deserialize, Serialize)]
+struct AsSeen {
+    #[serde(flatten)]
+    repository: Repository,
+    permissions: Permissions,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Permissions {
+    push: bool,
+}
+
 impl Team {
     fn may_push(&self) -> bool {
         let on_code = self.units_map.as_ref().and_then(|it| it.get("repo.code"));
@@ -30,6 +42,12 @@ impl Team {
 }
 
 impl Gitea {
+    /// Git cannot tell: Gitea lets any reader begin a push, since one to `refs/for/` is a proposal.
+    pub(super) async fn check_own_access(&self) -> Result<(), Failure> {
+        let AsSeen { repository, permissions } = self.0.api.get().await?;
+        repository.check().and(if permissions.push { Ok(()) } else { Err(Failure::ReadOnly) })
+    }
+
     pub(super) async fn proven_access(&self, login: &str) -> Result<Access, Failure> {
         let told = self.0.access_of(login).await.unless(&[403])?;
         if told == Some(Access::Write) {

@@ -5,6 +5,7 @@ mod callbacks;
 mod flags;
 pub mod library;
 mod people;
+mod personal;
 mod pull_requests;
 mod reports;
 mod repos;
@@ -42,6 +43,12 @@ pub enum AdminCommand {
     Users(people::UsersCommand),
     /// Issue and revoke personal tokens
     Tokens(tokens::TokensArgs),
+    /// Link your accounts on forges
+    #[command(subcommand)]
+    Accounts(personal::AccountsCommand),
+    /// Save your own forge tokens, so that your runs act as you
+    #[command(subcommand)]
+    Credentials(personal::CredentialsCommand),
     /// Manage a team's service principals and their tokens
     Principals(tokens::PrincipalsArgs),
     /// Manage the endpoints at which a team is told that a run has ended
@@ -67,6 +74,8 @@ pub async fn run(command: AdminCommand, format: Format) -> Result<()> {
         AdminCommand::Teams(command) => people::teams(&desk, command).await,
         AdminCommand::Users(command) => people::users(&desk, command).await,
         AdminCommand::Tokens(args) => tokens::personal(&desk, args).await,
+        AdminCommand::Accounts(command) => personal::accounts(&desk, command).await,
+        AdminCommand::Credentials(command) => personal::credentials(&desk, command).await,
         AdminCommand::Principals(args) => tokens::principals(&desk, args).await,
         AdminCommand::Callbacks(args) => callbacks::run(&desk, args).await,
         AdminCommand::Skills(command) => library::skills(&desk, command).await,

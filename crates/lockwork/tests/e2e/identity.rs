@@ -11,7 +11,7 @@ use crate::{configured, doing, world};
 const LOCKWORK: &str = "Lockwork <lockwork@localhost>";
 const USER: &str = "The User <user@example.test>";
 
-fn delivering(runs: usize) -> Script {
+pub fn delivering(runs: usize) -> Script {
     (0..runs).fold(Script::new(), |script, run| {
         script.writes("a.txt", run.to_string()).says("Done.").approves_review()
     })
@@ -209,6 +209,8 @@ fn a_server_credits_only_the_verified_address_of_a_member_of_the_owning_team() {
     company.share("support", json!({"canLaunch": true, "canDeliver": true}));
     let member = company.person("member", "default", "ENGINEER");
     let guest = company.person("guest", "support", "ENGINEER");
+    company.grant("users/member");
+    company.grant("users/guest");
     let bot = "Team Bot <bot@acme.test>";
     let is_by = |who, author: &str| {
         let found = byline(&company.world, &delivered_by(&company, who));

@@ -7,6 +7,7 @@ mod cli_admin;
 mod cli_runs;
 pub mod company;
 mod contract;
+mod forge_access;
 mod launching;
 mod library;
 mod limits;

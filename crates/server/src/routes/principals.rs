@@ -28,11 +28,7 @@ async fn create_principal(
     Path(team): Path<String>,
     Json(body): Json<NewPrincipal>,
 ) -> Reply<Created<Principal>> {
-    Ok(Created(
-        app.engine
-            .edit(&caller, move |it, editor| it.create_principal(editor, &team, body))
-            .await?,
-    ))
+    Ok(Created(app.engine.create_principal(&caller, team, body).await?))
 }
 
 #[utoipa::path(get, path = "/api/v1/teams/{teamId}/service-principals/{id}",
@@ -52,11 +48,7 @@ async fn change_principal(
     Path((team, id)): Path<(String, String)>,
     Json(body): Json<PrincipalChange>,
 ) -> Reply<Data<Principal>> {
-    data(
-        app.engine
-            .edit(&caller, move |it, editor| it.change_principal(editor, &team, &id, body))
-            .await?,
-    )
+    data(app.engine.change_principal(&caller, team, id, body).await?)
 }
 
 #[utoipa::path(get, path = "/api/v1/teams/{teamId}/service-principals/{id}/tokens",

@@ -16,9 +16,9 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
-struct Whose {
+pub(super) struct Whose {
     /// Without it, the caller's own. Another's takes an ADMIN.
-    user_id: Option<String>,
+    pub user_id: Option<String>,
 }
 
 /// Whom the token stands for.

@@ -1,7 +1,7 @@
 //! Registered repositories.
 
-use clap::Subcommand;
 use clap::builder::BoolishValueParser;
+use clap::{Args, Subcommand};
 use lockwork_core::Result;
 
 use super::Desk;
@@ -23,6 +23,13 @@ const REPOSITORY: &[Column] = &[
     Column("image", "/image", Cell::Plain),
     ACTIVE,
     ID,
+];
+
+const GRANT: &[Column] = &[
+    NAME,
+    Column("kind", "/holder/kind", Cell::Plain),
+    Column("granted by", "/grantedBy", Cell::Named(&["users"])),
+    Column("granted", "/grantedAt", Cell::Time),
 ];
 
 #[derive(Subcommand)]
@@ -67,7 +74,7 @@ pub enum ReposCommand {
         /// Let it launch runs
         #[arg(long)]
         launch: bool,
-        /// Let it launch runs and deliver their changes
+        /// Let it launch runs, and deliver on the same terms as the owning team
         #[arg(long)]
         deliver: bool,
         /// Let it use the owner's MCP connections
@@ -76,8 +83,40 @@ pub enum ReposCommand {
     },
     /// Take a team's share away
     Unshare { repo: String, team: String },
+    /// Let a service principal, or a person with no linked account, deliver to a repository
+    Grant {
+        repo: String,
+        #[command(flatten)]
+        to: Grantee,
+    },
+    /// Take a grant away
+    Revoke {
+        repo: String,
+        #[command(flatten)]
+        from: Grantee,
+    },
+    /// List who has a grant
+    Grants { repo: String },
     /// Print the URL and a new secret for its forge's webhook; the secret before it stops working
     Webhook { repo: String },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Grantee {
+    /// A person
+    #[arg(long)]
+    user: Option<String>,
+    /// A service principal that has the repository in its list
+    #[arg(long)]
+    principal: Option<String>,
+}
+
+impl Grantee {
+    fn call(self, method: fn(&[&str]) -> Call, repo: &str) -> Call {
+        let kind = if self.user.is_some() { "users" } else { "service-principals" };
+        method(&[ALL, repo, "grants", kind, &self.user.or(self.principal).unwrap_or_default()])
+    }
 }
 
 pub(super) async fn run(desk: &Desk, command: ReposCommand) -> Result<()> {
@@ -104,6 +143,13 @@ pub(super) async fn run(desk: &Desk, command: ReposCommand) -> Result<()> {
         }
         Webhook { repo } => {
             return desk.show(Call::post(&[ALL, &named(&repo)?, "webhook"]), WEBHOOK).await;
+        }
+        Grants { repo } => {
+            return desk.list(Call::get(&[ALL, &named(&repo)?, "grants"]), GRANT).await;
+        }
+        Grant { repo, to } => return desk.show(to.call(Call::put, &named(&repo)?), GRANT).await,
+        Revoke { repo, from } => {
+            return desk.show(from.call(Call::delete, &named(&repo)?), GRANT).await;
         }
         Unshare { repo, team } => Call::delete(&[ALL, &named(&repo)?, "shares", &team]),
     };

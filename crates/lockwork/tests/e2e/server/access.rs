@@ -61,6 +61,7 @@ fn a_share_reaches_only_members_of_the_repositorys_organization() {
     them.launch(SHOP, json!({})).is_refused(403, "REPOSITORY_VIEW_ONLY");
 
     company.share("theirs", json!({"canLaunch": true}));
+    company.grant("users/them");
     them.launch(SHOP, json!({"deliver": "branch"})).is_refused(403, "FORBIDDEN");
     let run = them.wait(&them.launch(SHOP, json!({})).run_id());
     assert_eq!(run["teamId"], company.admin.get("teams/default").data()["id"]);
@@ -255,6 +256,7 @@ fn a_critical_finding_stands_only_in_its_own_organization() {
 fn the_audit_log_says_who_launched_admitted_and_changed_what() {
     let company = Company::new(crate::doing("printf '\\0' > a.bin"));
     let lead = company.person("lead", "default", "LEAD");
+    company.grant("users/lead");
     let run = lead.wait(&lead.launch(SHOP, json!({})).run_id());
     let admitted =
         lead.post(&format!("workflow-runs/{}/publish", run.id()), json!({"admit": ["a.bin"]}));

@@ -22,7 +22,10 @@ impl Company {
     }
 
     pub fn within(world: World) -> Self {
-        let server = world.serve();
+        Self::served(world.serve(), world)
+    }
+
+    pub fn served(server: Server, world: World) -> Self {
         let admin = server.admin();
         Self { shop: admin.register(&world, SHOP), admin, server, world }
     }
@@ -59,6 +62,11 @@ impl Company {
 
     pub fn share(&self, team: &str, share: Value) {
         self.admin.put(&format!("repositories/{}/shares/{team}", self.shop), share).data();
+    }
+
+    /// `whom` is `users/<name>` or `service-principals/<name>`.
+    pub fn grant(&self, whom: &str) {
+        self.admin.put(&format!("repositories/{}/grants/{whom}", self.shop), Value::Null).data();
     }
 
     /// `key` is without its `workspace.`, and `scope` is a query.

@@ -95,6 +95,7 @@ fn a_rerun_is_a_new_attempt_by_whoever_asks_for_it() {
     let company = Company::new(write(write(Script::new(), "one"), "two").says("Done."));
     company.world.origin().bash("git branch release");
     let person = company.person("ann", "default", "ENGINEER");
+    company.grant("users/ann");
     let launch = json!({"deliver": "branch", "baseBranch": "release", "budgetTier": "LARGE"});
     let first = company.admin.wait(&company.admin.launch(SHOP, launch).run_id());
     let rerun = |body| person.post(&format!("agent-runs/{}/rerun", first.request()), body);

@@ -42,6 +42,9 @@ mod rules {
     pub const REDELIVER: Statuses =     [401, 404, 403, 403, 403, 403, 409, 409, 409, 401, 401];
     pub const VIEW_REPO: Statuses =     [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 401, 401];
     pub const MANAGE_REPO: Statuses =   [401, 404, 404, 403, 403, 403,  OK,  OK,  OK, 401, 401];
+    pub const LEND_REPO: Statuses =     [401, 404, 404, 403, 403, 403, 403, 403,  OK, 401, 401];
+    pub const NO_CREDENTIAL: Statuses = [401, 404, 404, 403, 422, 422, 422, 422, 422, 401, 401];
+    pub const NONE_SAVED: Statuses =    [401, 404, 403, 403, 403, 403, 403, 403, 404, 401, 401];
     pub const LAUNCH: Statuses =        [401, 404, 404, 403,  OK,  OK,  OK,  OK,  OK,  OK, 403];
     pub const DELIVER: Statuses =       [401, 404, 404, 403, 403,  OK,  OK,  OK,  OK,  OK, 403];
     pub const RERUN: Statuses =         [401, 404, 404, 403,  OK,  OK,  OK,  OK,  OK, 401, 401];
@@ -95,6 +98,20 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("PATCH repositories/{id}", "$shop", r#"{"image": null}"#, MANAGE_REPO),
     ("PUT repositories/{id}/shares/{teamId}", "$shop spare", "", MANAGE_REPO),
     ("DELETE repositories/{id}/shares/{teamId}", "$shop spare", "", MANAGE_REPO),
+
+    ("GET repositories/{id}/grants", "$shop", "", MANAGE_REPO),
+    ("PUT repositories/{id}/grants/users/{userId}", "$shop member", "", LEND_REPO),
+    ("DELETE repositories/{id}/grants/users/{userId}", "$shop $grantee", "", MANAGE_REPO),
+    ("PUT repositories/{id}/grants/service-principals/{principalId}", "$shop spare", "", LEND_REPO),
+    ("DELETE repositories/{id}/grants/service-principals/{principalId}", "$shop $principal", "", MANAGE_REPO),
+    ("PUT repositories/{id}/credential", "$shop", r#"{"token": "t"}"#, NO_CREDENTIAL),
+    ("DELETE repositories/{id}/credential?userId=$user", "$shop", "", NONE_SAVED),
+    ("GET credentials", "", "", PEOPLE),
+    ("GET credentials?userId=$user", "", "", ADMIN_IN_ORG),
+    ("GET forge-accounts", "", "", PEOPLE),
+    ("GET forge-accounts?userId=$user", "", "", ADMIN_IN_ORG),
+    ("PUT forge-accounts", "", r#"{"site": "github.com", "login": "$new"}"#, ADMIN),
+    ("DELETE forge-accounts?site=github.com&userId=admin", "", "", ADMIN_IN_ORG),
 
     ("GET organizations", "", "", PEOPLE),
     ("POST organizations", "", r#"{"name": "$new"}"#, ADMIN),
@@ -190,6 +207,16 @@ impl Stage {
         company.set("", "agentRunMaxConcurrentPerTeam", 100);
         lead_of("spare", "default");
         company.principal("spare", "default", json!({}));
+        for whom in [
+            "users/guest",
+            "users/member",
+            "users/lead",
+            "users/manager",
+            "service-principals/full",
+        ] {
+            company.grant(whom);
+        }
+        admin.put("admin/platform-settings", json!({"github.userCredentialsEnabled": true})).data();
 
         let receiver = Receiver::start();
         register(&admin, "spare", &receiver.origin, json!({}));
@@ -208,7 +235,7 @@ impl Stage {
         Self { callers, fixed, company }
     }
 
-    /// `$new` is a new name. `$user`, `$principal` and `$endpoint` are made for this call alone.
+    /// `$new` is a new name. `$user`, `$principal`, `$grantee` and `$endpoint` are made for this call.
     fn fill(&self, text: &str) -> String {
         let name = format!("n{:x}", fastrand::u64(..));
         if text.contains("$user") {
@@ -216,11 +243,17 @@ impl Stage {
         }
         if text.contains("$principal") {
             self.company.principal(&name, "default", json!({}));
+            self.company.grant(&format!("service-principals/{name}"));
+        }
+        if text.contains("$grantee") {
+            self.company.person(&name, "default", "ENGINEER");
+            self.company.grant(&format!("users/{name}"));
         }
         if text.contains("$endpoint") {
             register(&self.company.admin, &name, "https://a.test", json!({}));
         }
-        let fresh = ["$new", "$user", "$principal", "$endpoint"].map(|mark| (mark, name.clone()));
+        let fresh = ["$new", "$user", "$principal", "$grantee", "$endpoint"]
+            .map(|mark| (mark, name.clone()));
         self.fixed
             .iter()
             .chain(&fresh)
