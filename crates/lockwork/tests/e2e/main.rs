@@ -22,6 +22,7 @@ mod publishing;
 mod pull_requests;
 mod registries;
 mod repositories;
+mod rounds;
 mod server;
 mod set_up;
 mod terminal;
