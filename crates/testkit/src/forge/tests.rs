@@ -6,12 +6,15 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use ureq::http::Response;
+use ureq::{Agent, Body};
 
 use super::contract::{Contract, GITHUB, Request};
 use crate::{Client, On, Repo, SeenPull, Stage, StandIn, Who, on_both_stand_ins, on_every_forge};
 
 on_every_forge!(a_pull_request_is_reviewed_and_merged, git_gives_each_token_its_own_rights);
 on_both_stand_ins!(
+    all_that_can_be_read_is_as_described,
     lists_are_paged_and_asked_for_conditionally,
     what_breaks_the_contract_is_noticed
 );
@@ -37,8 +40,12 @@ fn client(stage: &dyn Stage) -> Client {
         .with_header("Content-Type", "application/json")
 }
 
-fn agent() -> ureq::Agent {
-    ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into()
+/// As the owner, with `If-None-Match`. It follows no redirect.
+#[track_caller]
+fn get(forge: &StandIn, url: &str, tag: &str) -> Response<Body> {
+    let agent = Agent::from(Agent::config_builder().proxy(None).max_redirects(0).build());
+    let bearer = format!("Bearer {}", forge.token(Who::Owner));
+    agent.get(url).header("authorization", bearer).header("if-none-match", tag).call().expect(url)
 }
 
 fn open_draft(stage: &dyn Stage, branch: &str, body: &str) -> SeenPull {
@@ -119,28 +126,57 @@ fn git_gives_each_token_its_own_rights(stage: &dyn Stage) {
     assert_eq!(rights, ["read push", "read", "read", ""]);
 }
 
+fn all_that_can_be_read_is_as_described(forge: &StandIn) {
+    a_pull_request_is_reviewed_and_merged(forge);
+    let (client, pull, sha) =
+        (client(forge), forge.pulls()[0].number, forge.repo().git(["rev-parse", "b"]));
+    assert_eq!(client.post(&format!("/statuses/{sha}"), json!({"state": "success"})).status, 201);
+    let id_at = |path: String, pointer| client.get(&path).json().pointer(pointer).unwrap().clone();
+    let paths = if forge.prefix() == "GITHUB" {
+        let job = id_at(format!("/commits/{sha}/check-runs"), "/check_runs/0/id");
+        format!(
+            "? /collaborators/robot/permission /pulls?state=all /pulls/{pull} /pulls/{pull}/reviews \
+             /pulls/{pull}/comments /issues?state=all /issues/1 /issues/{pull}/comments \
+             /commits/{sha}/status /commits/{sha}/statuses /check-runs/{job} \
+             /check-runs/{job}/annotations"
+        )
+    } else {
+        let (pull, commit) =
+            (format!("/merge_requests/{pull}"), format!("/repository/commits/{sha}"));
+        let (pipeline, member) =
+            (id_at("/pipelines".into(), "/0/id"), id_at("/members/all".into(), "/0/id"));
+        let job = id_at(format!("/pipelines/{pipeline}/jobs"), "/0/id");
+        format!(
+            "? /members/all/{member} /merge_requests {pull} {pull}/notes {pull}/discussions \
+             {pull}/reviewers {pull}/approvals /issues /issues/1 /issues/1/notes {commit} \
+             {commit}/statuses {commit}/merge_requests /jobs/{job} /jobs/{job}/trace"
+        )
+    };
+
+    for path in paths.split(' ') {
+        assert_eq!(get(forge, &format!("{}{path}", client.url), "").status(), 200);
+    }
+
+    assert_eq!(forge.take_violations(), [""; 0]);
+}
+
 fn lists_are_paged_and_asked_for_conditionally(forge: &StandIn) {
     for title in ["A", "B", "C"] {
         forge.open_issue(Who::Owner, title, "");
     }
     forge.limit_pages_to(2);
-    let get = |url: &str, tag: &str| {
-        let request =
-            agent().get(url).header("authorization", format!("Bearer {}", forge.token(Who::Owner)));
-        request.header("if-none-match", tag).call().unwrap()
-    };
     let url = format!("{}/issues?per_page=100", client(forge).url);
 
-    let first = get(&url, "");
+    let first = get(forge, &url, "");
     let header = |name| first.headers()[name].to_str().unwrap();
     let next = header("link")
         .split(", ")
         .find_map(|it| it.strip_prefix('<')?.strip_suffix(">; rel=\"next\""));
     let last: Value =
-        serde_json::from_reader(get(next.unwrap(), "").into_body().into_reader()).unwrap();
+        serde_json::from_reader(get(forge, next.unwrap(), "").into_body().into_reader()).unwrap();
 
     assert_eq!((last.as_array().unwrap().len(), &last[0]["title"]), (1, &json!("A")));
-    assert_eq!(get(&url, header("etag")).status(), 304);
+    assert_eq!(get(forge, &url, header("etag")).status(), 304);
     assert_eq!(forge.counted_calls(), if forge.prefix() == "GITHUB" { 2 } else { 3 });
 }
 
@@ -197,14 +233,13 @@ fn a_reply_or_a_webhook_that_breaks_the_contract_is_noticed() {
 #[test]
 fn a_token_that_follows_githubs_redirect_to_a_log_is_noticed() {
     let github = StandIn::github();
-    let (_clone, client, token) = (hosted(&github), client(&github), github.token(Who::Owner));
+    let (_clone, client) = (hosted(&github), client(&github));
     github.fail_check(&github.repo().git(["rev-parse", "main"]), "test", "It broke");
     let job = client.get("/commits/main/check-runs").json()["check_runs"][0]["id"].take();
-    let get =
-        |url: &str| agent().get(url).header("authorization", format!("Bearer {token}")).call();
+    let get = |url: &str| get(&github, url, "");
 
-    let redirect = get(&format!("{}/actions/jobs/{job}/logs", client.url)).unwrap();
-    let log = get(redirect.headers()["location"].to_str().unwrap()).unwrap();
+    let redirect = get(&format!("{}/actions/jobs/{job}/logs", client.url));
+    let log = get(redirect.headers()["location"].to_str().unwrap());
 
     assert!(log.into_body().read_to_string().unwrap().contains("Z It broke\n"));
     assert!(

@@ -27,6 +27,8 @@ pub static GITHUB: Maker = Maker {
         STATUS_OF_ANY_CALL,
         // It requires this field of a pull request's labels, and does not list it.
         r"/labels/archived_at is not described$",
+        // It is null once the comment is outdated.
+        r"/comments: reply/\d+/line: want integer, but got null$",
     ],
 };
 
@@ -45,7 +47,9 @@ pub static GITLAB: Maker = Maker {
         r": reply/\S+: want \w+, but got null$",
         // Its generator makes a string of each field that has no stated type.
         r"/(draft|work_in_progress|labels|user_notes_count|\w+_project_id|access_level): want string",
-        r"/reviewers: want object, but got array$",
+        r"/(reviewers|approved_by): want object, but got array$",
+        // A project's path serves as its id in every call.
+        r"path `id`: want integer, but got string$",
         // Beside the type, it says in words that labels are given with commas between them.
         r"body/(add_)?labels: want array, but got string$",
         // A status is answered with a 201, and a job's log is text.

@@ -8,6 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::description::Description;
 
+const TYPES: [&str; 6] = ["string", "integer", "number", "boolean", "array", "object"];
+
 /// By the text of the schema.
 pub type Compiled = Mutex<HashMap<String, Arc<(Schemas, SchemaIndex)>>>;
 
@@ -130,7 +132,9 @@ impl Description {
                 ("items" | "additionalProperties", Value::Object(_)) => inner(value),
                 ("required", Value::Array(_)) => value.clone(),
                 ("format", _) if value == "date-time" || value == "uri" => value.clone(),
-                ("type" | "enum" | "additionalProperties" | "pattern", _) => value.clone(),
+                // GitLab's has a few of Ruby's types too.
+                ("type", Value::String(name)) if TYPES.contains(&name.as_str()) => value.clone(),
+                ("enum" | "additionalProperties" | "pattern", _) => value.clone(),
                 (
                     "minimum" | "maximum" | "minLength" | "maxLength" | "minItems" | "maxItems",
                     _,

@@ -67,8 +67,10 @@ pub fn of(ledger: &Ledger, by: Actor, event: &Event) -> Notice {
                 json!({"action": "completed", "check_run": shapes::check_run(ledger, it)}),
             ),
             it => {
-                let commit =
-                    json!({"sha": it.sha, "name": "owner/shop", "commit": {"sha": it.sha}});
+                let by =
+                    json!({"name": "Test", "email": "test@localhost", "date": shapes::time(it.at)});
+                let commit = json!({"sha": it.sha, "commit": {"author": by, "committer": by}});
+                let commit = json!({"sha": it.sha, "name": "owner/shop", "commit": commit});
                 ("status", joined(shapes::status(it), commit))
             }
         },
