@@ -43,7 +43,8 @@ impl Engine {
         new: NewLink,
     ) -> Result<ForgeAccount> {
         let whose = caller.may_link(user.as_deref())?;
-        let place = self.place_on(&site_of(&new.site)?)?;
+        // A token goes only to a forge that the operator has named.
+        let place = self.forges.anywhere_on(&site_of(&new.site)?)?;
         let claim = match (new.token, new.login) {
             (Some(token), None) => Claim::Proved(self.login_of(&place, checked(&token)?).await?),
             (None, Some(login)) => Claim::Stated(login),
@@ -86,16 +87,6 @@ impl Engine {
             it.save_credential(editor, &repository, &token, &key)
         };
         self.edit(caller, save).await.inspect(|it| self.sights.forget(it.user_id))
-    }
-
-    /// A token goes only to a forge that the operator has named.
-    fn place_on(&self, site: &Url) -> Result<Place> {
-        // Whose a token is does not depend on the repository.
-        let any = format!("{}/any/any", site.as_str().trim_end_matches('/'));
-        self.forges.locate(&any).map_err(|_| {
-            let hint = "give the site alone, or ask the operator to set that forge's URL";
-            Error::new(Code::ForgeNotConfigured, format!("{site} is not a known forge"), hint)
-        })
     }
 
     async fn login_of(&self, place: &Place, token: SecretString) -> Result<String> {

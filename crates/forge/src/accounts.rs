@@ -50,6 +50,17 @@ impl Accounts {
         })
     }
 
+    /// Serves to ask what concerns no repository, such as whose a token is.
+    pub fn anywhere_on(&self, site: &Url) -> Result<Place> {
+        let bare = |site: &Url| site.as_str().trim_end_matches('/').to_owned();
+        let known = self.sites()?.into_iter().find(|(_, it)| bare(it) == bare(site));
+        let any = format!("{}/any/any", bare(site));
+        known.and_then(|(kind, site)| Place::on(kind, site, &any)).ok_or_else(|| {
+            let hint = "give the site alone, or set GITHUB_URL, GITLAB_URL or GITEA_URL to it on the server";
+            Error::new(Code::ForgeNotConfigured, format!("{site} is not a known forge"), hint)
+        })
+    }
+
     /// The git URL of `org/name` on the one forge that has a credential set, or else on GitHub.
     /// `None` if `typed` is no such name there.
     pub fn url_of(&self, typed: &str) -> Result<Option<String>> {

@@ -261,3 +261,21 @@ async fn commit_of(mirror: &Mirror, change: &Change) -> lockwork_core::Result<Co
     let by = crate::Authorship { committer: author.clone(), author, signer: None };
     Commit::new(mirror, change, "Edit\n", &by).await
 }
+
+#[test]
+fn only_the_right_password_may_push_whatever_the_hash() {
+    for hash in ["sha1", "sha256"] {
+        let folder = tempfile::tempdir().unwrap();
+        let repo = Repo::at(folder.path());
+        repo.bash(&format!("git init -q --object-format={hash}")).commit("Start");
+        let host = lockwork_testkit::GitHost::serve(&repo);
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let ask =
+            |url: &str| runtime.block_on(Origin::parse(url, folder.path()).unwrap().check_push());
+
+        let answers = [ask(&host.url), ask(&host.url.replace("me:", "me:not-"))];
+
+        let codes = answers.map(|it| it.err().map(|error| error.code));
+        assert_eq!(codes, [None, Some(lockwork_core::Code::RepoAccessDenied)], "{hash}");
+    }
+}

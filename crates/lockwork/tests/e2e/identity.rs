@@ -1,6 +1,7 @@
 //! Who a commit is by, and its signature as `git verify-commit` judges it.
 
-use std::process::Command;
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
 
 use lockwork_testkit::{Client, Purpose, RunView, Script, World};
 use serde_json::json;
@@ -112,6 +113,34 @@ fn the_users_ssh_key_signs_with_them_as_the_committer() {
 
     verify(&world, &run);
     assert_eq!(byline(&world, &run), [LOCKWORK, USER]);
+}
+
+#[test]
+fn a_key_in_the_ssh_agent_signs_however_git_names_it_and_in_a_sha256_repository() {
+    struct Agent(Child);
+    impl Drop for Agent {
+        fn drop(&mut self) {
+            self.0.kill().and_then(|()| self.0.wait()).ok();
+        }
+    }
+    let world = world(delivering(2));
+    let socket = world.path("agent.sock");
+    let mut agent = Command::new("ssh-agent");
+    let mut agent = Agent(agent.arg("-Da").arg(&socket).stdout(Stdio::piped()).spawn().unwrap());
+    // It says where it listens once it does.
+    agent.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let world = world.with_env("SSH_AUTH_SOCK", socket);
+    world.origin().bash("rm -rf .git; git init -qb main --object-format=sha256").commit("Start");
+    sign_with_ssh(&world, "");
+    as_user(&world, "ssh-add -q ~/own; rm ~/own");
+
+    for naming in [
+        r#"git config user.signingkey "key::$(cat ~/own.pub)""#,
+        "git config --unset user.signingkey; git config gpg.ssh.defaultKeyCommand 'ssh-add -L'",
+    ] {
+        as_user(&world, naming);
+        verify(&world, &world.deliver().succeeds());
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
-//! Linked accounts, personal credentials, the access gate and who may deliver, on a real Gitea.
+//! Linked accounts, personal credentials, the access gate and who may deliver.
 
-use lockwork_testkit::{Answer, Client, Gitea, On, Purpose, RunView, Script, Stage, Who, or_skip};
+use lockwork_testkit::{
+    Answer, Client, Gitea, On, Purpose, Ran, RunView, Script, Stage, Who, on_every_forge, or_skip,
+};
 use serde_json::{Value, json};
 
 use super::cli::Shell;
@@ -24,15 +26,7 @@ impl Hosted {
 
     fn polling(seconds: &str, script: Script) -> Option<Self> {
         let gitea = or_skip(Gitea::start())?;
-        let world = world(script).with_env("GITEA_URL", &gitea.url);
-        gitea.host(world.origin());
-        let company = Company::served(
-            world.serve_with(["--drain", "0", "--poll", seconds, "--debounce", "0"]),
-            world,
-        );
-        let body = json!({"name": REPO, "url": gitea.git_url(Who::Owner)});
-        company.admin.post("repositories", body).data();
-        Some(Self { company, gitea })
+        Some(Self { company: hosting(&gitea, seconds, script), gitea })
     }
 
     fn person(&self, name: &str) -> Client {
@@ -54,10 +48,7 @@ impl Hosted {
     }
 
     fn allow_credentials(&self) {
-        let host = self.gitea.url.trim_start_matches("http://");
-        self.set(
-            json!({"github.userCredentialsEnabled": true, "github.userCredentialHosts": [host]}),
-        );
+        self.set(allowing_credentials(&self.gitea));
     }
 
     fn shell(&self, client: &Client) -> Shell<'_> {
@@ -78,6 +69,23 @@ impl Hosted {
         assert_eq!(run["status"], "succeeded", "{}", run["error"]);
         run
     }
+}
+
+fn hosting(forge: &dyn Stage, poll: &str, script: Script) -> Company {
+    let world = world(script).with_env(&format!("{}_URL", forge.prefix()), forge.site());
+    forge.host(world.origin());
+    let server = world.serve_with(["--drain", "0", "--poll", poll, "--debounce", "0"]);
+    let company = Company::served(server, world);
+    company
+        .admin
+        .post("repositories", json!({"name": REPO, "url": forge.git_url(Who::Owner)}))
+        .data();
+    company
+}
+
+fn allowing_credentials(forge: &dyn Stage) -> Value {
+    let host = forge.site().replace("http://", "");
+    json!({"github.userCredentialsEnabled": true, "github.userCredentialHosts": [host]})
 }
 
 fn deliver(who: &Client, how: &str) -> Answer {
@@ -182,19 +190,38 @@ fn a_saved_token_is_enough_to_fetch_with_and_ends_with_the_url_or_the_membership
     assert_eq!(saved(), 0);
 }
 
-#[test]
-fn a_token_that_cannot_push_stops_a_draft_before_any_model_call() {
-    let Some(gitea) = or_skip(Gitea::start()) else { return };
-    let world = world(Script::new()).with_env("GITEA_URL", &gitea.url);
-    gitea.host(world.origin());
+on_every_forge!(a_token_that_cannot_push_stops_a_draft_before_any_model_call);
+on_every_forge!(only_a_writer_delivers_and_their_draft_is_their_own);
 
-    for token in [gitea.read_only_token(), gitea.token(Who::Stranger)] {
+fn a_token_that_cannot_push_stops_a_draft_before_any_model_call(forge: &dyn Stage) {
+    let world = world(Script::new()).with_env(&format!("{}_URL", forge.prefix()), forge.site());
+    forge.host(world.origin());
+
+    for token in [forge.read_only_token(), forge.token(Who::Stranger)] {
         let mut run = world.command(["run", "Go", "--deliver", "draft_pr", "--json"]);
-        lockwork_testkit::Ran::from(run.env("GITEA_TOKEN", token).output().unwrap())
-            .fails_with(DENIED);
+        run.env(format!("{}_TOKEN", forge.prefix()), token);
+        Ran::from(run.output().unwrap()).fails_with(DENIED);
     }
 
     assert!(world.model().requests().is_empty());
+}
+
+fn only_a_writer_delivers_and_their_draft_is_their_own(forge: &dyn Stage) {
+    let company = hosting(forge, "0", delivering(1));
+    let [writer, reader] = [Who::Reviewer, Who::Stranger].map(|who| {
+        let person = company.person(who.login(), "default", "ENGINEER");
+        person
+            .put("forge-accounts", json!({"site": forge.site(), "token": forge.token(who)}))
+            .data();
+        person
+    });
+    company.admin.put("admin/platform-settings", allowing_credentials(forge)).data();
+    save(&writer, &forge.token(Who::Reviewer)).data();
+
+    deliver(&reader, "draft_pr").is_refused(403, DENIED);
+    writer.wait(&deliver(&writer, "draft_pr").run_id());
+
+    assert_eq!(Vec::from_iter(forge.pulls().into_iter().map(|it| it.author)), ["reviewer"]);
 }
 
 #[test]
