@@ -42,7 +42,7 @@ fn publish_with(pull: &Pull<'_>, run: &RunView, script: &str) -> Ran {
     let git = format!(
         r#"#!/bin/sh
         PATH=${{PATH#*:}}
-        case " $* " in *" push "*) {script};; esac
+        case " $* " in *" --dry-run "*) ;; *" push "*) {script};; esac
         exec git "$@""#
     );
     Repo::at(world.path("")).write("bin/git", git).bash("chmod +x bin/git");
