@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 const TOKEN_USER: &str = "x-access-token";
 
 pub(crate) struct Destination {
+    /// With the token of the first half hour. After that, see [`Self::renewed_remote`].
     pub remote: Origin,
     pub forge: Box<dyn Forge>,
     /// For masking.
@@ -52,7 +53,7 @@ impl Destination {
         Ok(Self { remote: Origin::Remote { url, login, acts_as_user }, forge, secrets })
     }
 
-    /// For the end of a run, which may have outlasted the token that it began with.
+    /// A run or a watcher may outlast the token that it began with.
     pub async fn renewed_remote(&self) -> Result<Origin> {
         let mut remote = self.remote.clone();
         if let Origin::Remote { url, login: Some(login), .. } = &mut remote {
@@ -71,4 +72,13 @@ impl Destination {
 /// No credential of this machine's user can then stand in for a person's.
 pub(crate) fn with_only_token(url: String, token: SecretString) -> Origin {
     Origin::with_only(url, Some(Login { user: TOKEN_USER.into(), password: Some(token) }))
+}
+
+/// Lends the forge's token, if there is one, to git's HTTP URL of a repository that the operator named.
+pub(crate) async fn with_any_token(origin: Origin, accounts: &Accounts) -> Origin {
+    if !matches!(&origin, Origin::Remote { url, login: None, .. } if url.starts_with("http")) {
+        return origin;
+    }
+    // Without one, the repository may be public, or git may have a credential of its own.
+    Destination::at(origin.clone(), accounts).await.map_or(origin, |it| it.remote)
 }

@@ -7,7 +7,7 @@ use lockwork_directory::{Caller, Directory, ResolvedAgent, Terms};
 use lockwork_model::{how_to_price, require_price};
 use lockwork_workspace::{Login, Origin};
 
-use crate::destination::Destination;
+use crate::destination::{Destination, with_any_token};
 use crate::network::Outlet;
 use crate::permission::Asker;
 use crate::{Engine, Means};
@@ -90,6 +90,8 @@ impl Engine {
                 // The token is enough to fetch with, too.
                 origin = found.remote.clone();
             }
+        } else if spec.tenancy.repo_id.is_none() {
+            origin = with_any_token(origin, &means.forges).await;
         }
         Ok(Warrant { origin, destination, terms, outlet, agent })
     }

@@ -140,8 +140,7 @@ impl Accounts {
             set => set.cloned(),
         };
         token.ok_or_else(|| {
-            let or_gh = if kind == Kind::GitHub { ", or run `gh auth login`" } else { "" };
-            let hint = format!("set {}_TOKEN{or_gh}", kind.prefix());
+            let hint = kind.how_to_set_a_token();
             Error::new(Code::ForgeNotConfigured, format!("there is no token for {site}"), hint)
         })
     }

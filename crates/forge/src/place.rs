@@ -24,6 +24,11 @@ impl Kind {
         }
     }
 
+    pub fn how_to_set_a_token(self) -> String {
+        let or_gh = if self == Self::GitHub { ", or run `gh auth login`" } else { "" };
+        format!("set {}_TOKEN{or_gh}", self.prefix())
+    }
+
     pub fn usual_site(self) -> Option<&'static str> {
         match self {
             Self::GitHub => Some("https://github.com"),
@@ -54,6 +59,10 @@ impl Display for Place {
 impl Place {
     pub fn site(&self) -> &Url {
         &self.site
+    }
+
+    pub fn how_to_set_a_token(&self) -> String {
+        self.kind.how_to_set_a_token()
     }
 
     /// Over HTTP the whole origin must be the site's, since git will be given the site's token.

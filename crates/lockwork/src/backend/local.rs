@@ -42,7 +42,7 @@ impl<'a> Local<'a> {
         let Self { host, engine, caller, models } = self;
         let means = host.means(models.clone().map_or_else(|| host.providers(), Ok)?)?;
         let launched = match order {
-            Order::Launch(task) => engine.launch(caller, self.launch(task)?, &means).await,
+            Order::Launch(task) => engine.launch(caller, self.launch(task, &means)?, &means).await,
             Order::Rerun(rerun) => engine.rerun(caller, rerun, &means).await,
             Order::Publish(run, publish) => {
                 engine.publish(caller, engine.find(caller, &run).await?, publish, &means).await
@@ -51,11 +51,12 @@ impl<'a> Local<'a> {
         Ok((launched?, means))
     }
 
-    /// A folder or a URL is taken as it is typed, even if it is registered too.
-    fn launch(&self, task: Task) -> Result<Launch> {
+    /// A folder or a URL is taken as it is typed, even if it is registered too. Any other name
+    /// is a registered repository's, or else one on a forge.
+    fn launch(&self, task: Task, means: &Means) -> Result<Launch> {
         let directory = host::directory()?;
-        let is_registered = !directory.join(&task.repo).exists()
-            && !task.repo.contains(':')
+        let is_a_name = !directory.join(&task.repo).exists() && !task.repo.contains(':');
+        let is_registered = is_a_name
             && self
                 .caller
                 .repository(&task.repo)
@@ -65,6 +66,10 @@ impl<'a> Local<'a> {
             task.check_needs_no_files()?;
         }
         let Task { agent, prompt, repo, base, dirty, copy, choices } = task;
+        let repo = match is_a_name && !is_registered {
+            true => means.forges.url_of(&repo)?.unwrap_or(repo),
+            false => repo,
+        };
         let source = match is_registered {
             true => Source::Registered(repo),
             false => Source::Typed { repo, directory, dirty, copy },

@@ -2,6 +2,7 @@
 
 mod check;
 mod disk;
+mod forge;
 mod git;
 mod model;
 mod sandbox;
@@ -60,10 +61,10 @@ async fn machine_checks(host: &Host, args: &DoctorArgs) -> Vec<Check> {
             Err(_) => vec![Check::warning("model", "not checked", "mend the config file first")],
         }
     };
-    let (git, models, sandbox) =
-        tokio::join!(git::check(), models, sandbox::checks(host, config, args));
+    let (git, forge, models, sandbox) =
+        tokio::join!(git::check(), forge::check(host), models, sandbox::checks(host, config, args));
     let disk = disk::checks(host, config).await;
-    [vec![git, config_file(host)], models, disk, sandbox].concat()
+    [vec![git, config_file(host)], models, disk, sandbox, vec![forge]].concat()
 }
 
 fn config_file(host: &Host) -> Check {

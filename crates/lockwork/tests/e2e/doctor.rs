@@ -90,6 +90,7 @@ fn the_text_is_a_line_for_each_check_and_each_fix() {
         ok    processes  500 a run; watchdog, with a hard limit just above
         ok    files      1 GiB a run; watchdog
         ok    PATH       every folder on it shows in the sandbox
+        ok    forge      no token, which only a pull request needs
 
         Ready to run.
         ");

@@ -68,6 +68,9 @@ impl HostView {
             tree.show_as_told(folder).map_err(|why| cannot_show(setting, folder, why))?;
         }
         tree.hide_credentials();
+        if let Some(key) = env.get("GITHUB_APP_PRIVATE_KEY_FILE") {
+            tree.hide(key.trim().as_ref());
+        }
         tree.hide_in_advance(lockwork_home);
 
         let mut path = Vec::new();
