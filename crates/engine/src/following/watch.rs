@@ -113,10 +113,6 @@ impl Watch {
         self.destination.get_or_try_init(connect).await
     }
 
-    pub async fn remote(&self) -> Result<Origin> {
-        self.destination().await?.renewed_remote().await
-    }
-
     pub async fn forge(&self) -> Result<&dyn Forge> {
         let paused_until = *locked(&self.paused_until);
         if let Some(end) = paused_until {

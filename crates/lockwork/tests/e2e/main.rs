@@ -11,6 +11,7 @@ mod delivery;
 mod doctor;
 mod endings;
 mod following;
+mod forges;
 mod gate;
 mod gate_departures;
 mod hostile;

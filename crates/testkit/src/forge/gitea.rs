@@ -1,6 +1,7 @@
 //! A real Gitea of a test's own, on loopback.
 
 mod process;
+mod runner;
 
 use std::io;
 

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -125,6 +126,30 @@ impl StandIn {
     /// Only on GitHub. Its installation's tokens last for `token_life`.
     pub fn install_app(&self, token_life: Duration) -> GitHubApp {
         github::install_app(&mut self.ledger(), token_life)
+    }
+
+    /// As if their hour were over.
+    pub fn end_app_tokens(&self) {
+        self.ledger().tokens.retain(|_, token| token.of != Actor::App);
+    }
+
+    pub fn suspend_app(&self) {
+        self.ledger().installation.as_mut().unwrap().suspended = Some(Timestamp::now());
+    }
+
+    /// Everyone's calls are refused for so long, and the next one in any case.
+    pub fn use_up_rate_limit(&self, until_reset: SignedDuration) {
+        self.ledger().limited_until = Some(Timestamp::now() + until_reset);
+    }
+
+    /// Only on GitHub: no token may read paths with this segment, in place of any earlier one.
+    pub fn withhold(&self, segment: &'static str) {
+        self.ledger().withheld = Some(segment);
+    }
+
+    /// Only on GitLab: gives the commit on which the merge request's pipeline now runs.
+    pub fn merge_on_trial(&self, pull: u64) -> String {
+        self.ledger().merge_on_trial(On::Pull(pull))
     }
 
     pub fn calls(&self) -> Vec<SeenCall> {

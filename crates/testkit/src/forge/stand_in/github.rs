@@ -56,17 +56,20 @@ impl Face for GitHub {
         let Some(token) = ledger.token(token_in(&call.headers).as_deref()) else {
             return refusal(401, "Bad credentials");
         };
-        let is_used_up = ledger.spend(token.of, 0) >= HOURLY_LIMIT;
+        let reset = ledger.limit();
+        let is_used_up = reset.is_some() || ledger.spend(token.of, 0) >= HOURLY_LIMIT;
         let reply = match is_used_up {
             true => refusal(403, "API rate limit exceeded"),
             false => route(ledger, call, token).unless_known_to(call),
         };
         let used = ledger.spend(token.of, (reply.status != 304 && !is_used_up).into());
+        let used = if is_used_up { HOURLY_LIMIT } else { used };
+        let reset = reset.unwrap_or(Timestamp::now() + SignedDuration::from_hours(1));
         reply
             .with("x-ratelimit-limit", HOURLY_LIMIT)
             .with("x-ratelimit-remaining", HOURLY_LIMIT - used)
             .with("x-ratelimit-used", used)
-            .with("x-ratelimit-reset", Timestamp::now().as_second() + 3600)
+            .with("x-ratelimit-reset", reset.as_second())
             .with("x-ratelimit-resource", "core")
     }
 
@@ -105,6 +108,8 @@ fn route(ledger: &mut Ledger, call: &Call, token: Token) -> Reply {
             let is_ours = format!("{owner}/{name}").eq_ignore_ascii_case("owner/shop");
             if !is_ours || ledger.access(token.of) == Access::None {
                 not_found()
+            } else if ledger.withheld.is_some_and(|it| beneath.contains(&it)) {
+                not_accessible(token)
             } else if method == "GET" {
                 repository::read(ledger, call, token, beneath).unwrap_or_else(not_found)
             } else if token.may_write {

@@ -8,7 +8,7 @@ mod shapes;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::call::{Call, Reply, token_in};
+use super::call::{Body, Call, Reply, token_in};
 use super::ledger::{Access, Actor, Event, Habits, Ledger, Token};
 use super::{Face, Notice, Webhook};
 use crate::forge::contract::{GITLAB, Maker};
@@ -47,6 +47,12 @@ impl Face for GitLab {
         let Some(token) = ledger.token(token_in(&call.headers).as_deref()) else {
             return refusal(401, "401 Unauthorized");
         };
+        if let Some(reset) = ledger.limit() {
+            return Reply { body: Body::Text("Retry later\n".to_owned()), ..Reply::empty(429) }
+                .with("retry-after", reset.duration_since(Timestamp::now()).as_secs().max(0))
+                .with("ratelimit-remaining", 0)
+                .with("ratelimit-reset", reset.as_second());
+        }
         let used = ledger.spend(token.of, 1);
         route(ledger, call, token)
             .unless_known_to(call)

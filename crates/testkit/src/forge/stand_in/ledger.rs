@@ -32,6 +32,8 @@ pub struct Ledger {
     pub calls: Vec<SeenCall>,
     /// Of each one's rate limit.
     pub spent: Vec<(Actor, u64)>,
+    pub limited_until: Option<Timestamp>,
+    pub withheld: Option<&'static str>,
     pub violations: Vec<String>,
 }
 
@@ -100,6 +102,8 @@ pub struct Pull {
     pub reviewers: Vec<Who>,
     pub teams: Vec<String>,
     pub merge_commit: Option<String>,
+    /// It stays when the head moves on.
+    pub trial_merge: Option<String>,
 }
 
 #[derive(Clone)]
@@ -182,6 +186,8 @@ impl Ledger {
             longest_page: 100,
             calls: Vec::new(),
             spent: Vec::new(),
+            limited_until: None,
+            withheld: None,
             violations: Vec::new(),
         }
     }
@@ -209,6 +215,11 @@ impl Ledger {
         let so_far = self.spent.extract_if(.., |(it, _)| *it == actor).next().map_or(0, |it| it.1);
         self.spent.push((actor, so_far + calls));
         so_far + calls
+    }
+
+    /// When the limit that refuses this call ends.
+    pub fn limit(&mut self) -> Option<Timestamp> {
+        self.limited_until.take_if(|end| *end <= Timestamp::now()).or(self.limited_until)
     }
 
     pub fn find(&self, on: On) -> Option<&Thread> {
@@ -375,6 +386,17 @@ impl Ledger {
         Some(std::mem::replace(&mut self.update(on).pull.head, head))
     }
 
+    fn merged(&self, on: On) -> String {
+        let Pull { base, head, .. } = &self.thread(on).pull;
+        let tree = self.repo.git(["merge-tree", "--write-tree", base, head]);
+        self.repo.git(["commit-tree", &tree, "-p", base, "-p", head, "-m", "Merge"])
+    }
+
+    pub fn merge_on_trial(&mut self, on: On) -> String {
+        let commit = self.merged(on);
+        self.thread_mut(on).pull.trial_merge.insert(commit).clone()
+    }
+
     /// With a merge commit. There must be no conflict.
     pub fn merge(&mut self, by: Actor, on: On) {
         assert!(self.thread(on).state == State::Open, "{on:?} is not open");
@@ -390,8 +412,7 @@ impl Ledger {
         let (closing, said) = (Regex::new(&closing).unwrap(), format!("{body}\n{messages}"));
         let closed = closing.captures_iter(&said).map(|it| On::Issue(it[1].parse().unwrap()));
         let closed = Vec::from_iter(closed.filter(|it| base == "main" && self.find(*it).is_some()));
-        let tree = self.repo.git(["merge-tree", "--write-tree", base, head]);
-        let commit = self.repo.git(["commit-tree", &tree, "-p", base, "-p", head, "-m", "Merge"]);
+        let commit = self.merged(on);
         self.repo.git(["update-ref", &format!("refs/heads/{base}"), &commit]);
 
         self.update(on).pull.merge_commit = Some(commit);

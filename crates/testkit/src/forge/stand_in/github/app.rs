@@ -39,10 +39,11 @@ pub struct GitHubApp {
 
 pub struct Installation {
     token_life: Duration,
+    pub suspended: Option<Timestamp>,
 }
 
 pub fn install_app(ledger: &mut Ledger, token_life: Duration) -> GitHubApp {
-    ledger.installation = Some(Installation { token_life });
+    ledger.installation = Some(Installation { token_life, suspended: None });
     GitHubApp {
         id: APP.to_string(),
         client_id: CLIENT_ID.to_owned(),
@@ -58,7 +59,8 @@ pub fn answer(ledger: &mut Ledger, call: &Call) -> Option<Reply> {
     if !matches!(segments[..], ["app", ..] | ["repos", _, _, "installation"]) {
         return None;
     }
-    let (Some(Installation { token_life }), Some(true)) = (&ledger.installation, is_signed(call))
+    let (Some(Installation { token_life, suspended }), Some(true)) =
+        (&ledger.installation, is_signed(call))
     else {
         return Some(refusal(401, "A JSON web token could not be decoded"));
     };
@@ -71,8 +73,9 @@ pub fn answer(ledger: &mut Ledger, call: &Call) -> Option<Reply> {
         ),
         ("GET", ["repos", "owner", "shop", _]) => Reply::json(
             200,
-            json!({"id": INSTALLATION, "app_id": APP, "app_slug": slug, "account": owner}),
+            json!({"id": INSTALLATION, "app_id": APP, "app_slug": slug, "account": owner, "suspended_at": suspended}),
         ),
+        ("POST", _) if suspended.is_some() => refusal(403, "This installation has been suspended"),
         ("POST", ["app", "installations", id, "access_tokens"])
             if id.parse() == Ok(INSTALLATION) =>
         {

@@ -77,7 +77,23 @@ pub fn read(ledger: &mut Ledger, call: &Call, token: Token, path: &[&str]) -> Op
             paged(ledger, call, runs, |runs| json!({"total_count": total, "check_runs": runs}))
         }
         ["check-runs", id] => one(shapes::check_run(ledger, job(ledger, id)?)),
-        ["check-runs", id, "annotations"] => job(ledger, id).map(|_| list(Vec::new()))?,
+        ["check-runs", id, "annotations"] => {
+            let message = job(ledger, id)?.log();
+            let at = json!({"path": "a", "start_line": 1, "end_line": 1});
+            list(vec![joined(at, json!({"annotation_level": "failure", "message": message}))])
+        }
+        // A commit has one run, whose id is that of its first check.
+        ["actions", "runs"] => {
+            let first = ledger.checks.iter().find(|it| call.allows("head_sha", &it.sha));
+            let runs = Vec::from_iter(first.map(|it| json!({"id": it.id, "head_sha": it.sha})));
+            one(json!({"total_count": runs.len(), "workflow_runs": runs}))
+        }
+        ["actions", "runs", id, "jobs"] => {
+            let all = ledger.checks_of(&ledger.check(id.parse().ok()?)?.sha, false);
+            let jobs = all.into_iter().filter(|it| it.is_a_job());
+            let jobs = Vec::from_iter(jobs.map(shapes::job));
+            one(json!({"total_count": jobs.len(), "jobs": jobs}))
+        }
         ["actions", "jobs", id, "logs"] => {
             let url = format!("{}/logs/{}?signature=valid", ledger.storage, job(ledger, id)?.id);
             Reply::empty(302).with("location", url)

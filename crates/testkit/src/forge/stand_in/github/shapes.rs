@@ -117,14 +117,21 @@ pub fn status(it: &Check) -> Value {
 }
 
 /// A job of Actions has the id of its check run, and no output but its log.
-pub fn check_run(ledger: &Ledger, it: &Check) -> Value {
-    let url = format!("{}/owner/shop/actions/runs/1/job/{}", ledger.site, it.id);
+pub fn job(it: &Check) -> Value {
     json!({
         "id": it.id, "name": it.name, "head_sha": it.sha, "status": "completed",
         "conclusion": if it.has_passed() { "success" } else { "failure" },
-        "started_at": time(it.at), "completed_at": time(it.at), "html_url": url, "details_url": url,
+        "started_at": time(it.at), "completed_at": time(it.at),
+    })
+}
+
+pub fn check_run(ledger: &Ledger, it: &Check) -> Value {
+    let url = format!("{}/owner/shop/actions/runs/1/job/{}", ledger.site, it.id);
+    let more = json!({
+        "html_url": url, "details_url": url,
         "output": {"title": null, "summary": null, "text": null, "annotations_count": 0},
         "app": {"id": 15, "slug": "github-actions", "name": "GitHub Actions"},
         "check_suite": {"id": 1}, "pull_requests": [],
-    })
+    });
+    joined(job(it), more)
 }

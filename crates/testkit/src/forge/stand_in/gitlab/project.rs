@@ -45,7 +45,7 @@ pub fn read(ledger: &mut Ledger, call: &Call, reader: Actor, path: &[&str]) -> O
             let thread = thread(ledger, kind, number)?;
             let mut notes = shapes::notes(ledger, thread);
             match beneath {
-                [] => one(shapes::thread(ledger, thread)),
+                [] => one(shapes::whole_thread(ledger, thread)),
                 ["discussions"] => paged(ledger, call, notes.into_iter().map(shapes::discussion)),
                 ["notes"] => {
                     if call.allows("sort", "desc") {

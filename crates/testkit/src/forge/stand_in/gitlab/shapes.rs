@@ -83,6 +83,13 @@ pub fn thread(ledger: &Ledger, it: &Thread) -> Value {
     joined(thread, more)
 }
 
+/// As it is when asked for alone.
+pub fn whole_thread(ledger: &Ledger, it: &Thread) -> Value {
+    let tested = it.pull.trial_merge.as_ref().unwrap_or(&it.pull.head);
+    let more = it.is_a_pull().then(|| json!({"head_pipeline": pipeline(ledger, tested)}));
+    joined(thread(ledger, it), more.into())
+}
+
 /// Those who were asked, and those who gave a verdict unasked. `created_at` is not the verdict's.
 pub fn reviewers(ledger: &Ledger, it: &Thread) -> Vec<Value> {
     let reviewer = |actor: Actor| {
@@ -157,10 +164,11 @@ pub fn branch_of<'a>(ledger: &'a Ledger, sha: &str) -> &'a str {
     ledger.branches.iter().find(|(_, head)| *head == sha).map_or("main", |(branch, _)| branch)
 }
 
+/// One whose name starts with `optional` may fail.
 fn check(ledger: &Ledger, it: &Check) -> Value {
     json!({
         "id": it.id, "name": it.name, "status": it.state, "ref": branch_of(ledger, &it.sha),
-        "allow_failure": false, "created_at": time(it.at), "finished_at": time(it.at),
+        "allow_failure": it.name.starts_with("optional"), "created_at": time(it.at), "finished_at": time(it.at),
     })
 }
 
