@@ -27,7 +27,7 @@ use self::site::Site;
 use self::webhooks::Notice;
 pub use self::webhooks::Webhook;
 use super::contract::Maker;
-use crate::{On, Repo, Who};
+use crate::{On, Repo};
 
 /// On drop it fails the test if there are any [violations](Self::take_violations).
 pub struct StandIn {
@@ -55,8 +55,6 @@ pub struct SeenCall {
     /// With the query.
     pub path: String,
     pub body: Value,
-    /// `None` for an app, and for a token that is not valid.
-    pub who: Option<Who>,
     pub status: u16,
 }
 
@@ -116,11 +114,6 @@ impl StandIn {
     /// From now on it is a 401, for git too.
     pub fn revoke(&self, token: &str) {
         self.ledger().tokens.remove(token);
-    }
-
-    /// Their tokens stay valid, and the repository is a 404 to them.
-    pub fn remove_member(&self, who: Who) {
-        self.ledger().former_members.push(who);
     }
 
     /// Only on GitHub. Its installation's tokens last for `token_life`.

@@ -1,6 +1,8 @@
 //! The stages do what `Stage` says, and the stand-ins notice what they should.
 
 use std::env;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -14,6 +16,7 @@ use crate::{Client, On, Repo, SeenPull, Stage, StandIn, Who, on_both_stand_ins, 
 
 on_every_forge!(a_pull_request_is_reviewed_and_merged, git_gives_each_token_its_own_rights);
 on_both_stand_ins!(
+    a_webhook_can_be_sent_again,
     all_that_can_be_read_is_as_described,
     lists_are_paged_and_asked_for_conditionally,
     what_breaks_the_contract_is_noticed
@@ -178,6 +181,22 @@ fn lists_are_paged_and_asked_for_conditionally(forge: &StandIn) {
     assert_eq!((last.as_array().unwrap().len(), &last[0]["title"]), (1, &json!("A")));
     assert_eq!(get(forge, &url, header("etag")).status(), 304);
     assert_eq!(forge.counted_calls(), if forge.prefix() == "GITHUB" { 2 } else { 3 });
+}
+
+fn a_webhook_can_be_sent_again(forge: &StandIn) {
+    forge.send_webhooks(NOWHERE, "secret");
+    forge.open_issue(Who::Stranger, "A", "");
+    let (webhook, receiver) =
+        (forge.webhooks().pop().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (url, (_, proof)) = (
+        format!("http://{}", receiver.local_addr().unwrap()),
+        webhook.headers.last().unwrap().clone(),
+    );
+
+    std::thread::spawn(move || webhook.send_to(&url));
+
+    let lines = BufReader::new(receiver.accept().unwrap().0).lines().map(Result::unwrap);
+    assert!(lines.take_while(|it| !it.is_empty()).any(|it| it.ends_with(&proof)));
 }
 
 fn what_breaks_the_contract_is_noticed(forge: &StandIn) {

@@ -12,7 +12,7 @@ use serde_json::json;
 
 pub use self::app::{GitHubApp, Installation, install_app};
 use super::call::{Call, Reply, joined, token_in};
-use super::ledger::{Access, Actor, Event, Habits, Ledger, Token};
+use super::ledger::{Actor, Event, Habits, Ledger, Token};
 use super::{Face, Notice, Webhook};
 use crate::On;
 use crate::forge::contract::{GITHUB, Maker};
@@ -106,7 +106,7 @@ fn route(ledger: &mut Ledger, call: &Call, token: Token) -> Reply {
         },
         (method, ["repos", owner, name, beneath @ ..]) => {
             let is_ours = format!("{owner}/{name}").eq_ignore_ascii_case("owner/shop");
-            if !is_ours || ledger.access(token.of) == Access::None {
+            if !is_ours {
                 not_found()
             } else if ledger.withheld.is_some_and(|it| beneath.contains(&it)) {
                 not_accessible(token)

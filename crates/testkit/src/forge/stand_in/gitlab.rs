@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::call::{Body, Call, Reply, token_in};
-use super::ledger::{Access, Actor, Event, Habits, Ledger, Token};
+use super::ledger::{Actor, Event, Habits, Ledger, Token};
 use super::{Face, Notice, Webhook};
 use crate::forge::contract::{GITLAB, Maker};
 use crate::{On, Who};
@@ -93,7 +93,7 @@ fn route(ledger: &mut Ledger, call: &Call, token: Token) -> Reply {
         },
         (method, ["projects", id, beneath @ ..]) => {
             let is_ours = id.eq_ignore_ascii_case("owner/shop") || id.parse() == Ok(PROJECT);
-            let reply = if !is_ours || ledger.access(token.of) == Access::None {
+            let reply = if !is_ours {
                 Some(refusal(404, "404 Project Not Found"))
             } else if method == "GET" {
                 project::read(ledger, call, token.of, beneath)

@@ -19,7 +19,6 @@ pub struct Ledger {
     pub repo: Repo,
     habits: Habits,
     pub tokens: BTreeMap<String, Token>,
-    pub former_members: Vec<Who>,
     pub installation: Option<Installation>,
     pub branches: BTreeMap<String, String>,
     pub threads: Vec<Thread>,
@@ -62,7 +61,6 @@ pub struct Token {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
-    None,
     Read,
     Write,
     Admin,
@@ -174,7 +172,6 @@ impl Ledger {
             repo,
             habits,
             tokens,
-            former_members: Vec::new(),
             installation: None,
             branches: BTreeMap::new(),
             threads: Vec::new(),
@@ -199,15 +196,6 @@ impl Ledger {
 
     pub fn token(&self, given: Option<&str>) -> Option<Token> {
         self.tokens.get(given?).copied().filter(|it| it.expires > Timestamp::now())
-    }
-
-    pub fn access(&self, actor: Actor) -> Access {
-        match actor {
-            Actor::Person(who) if self.former_members.contains(&who) => Access::None,
-            Actor::Person(Who::Owner) => Access::Admin,
-            Actor::Person(Who::Stranger) => Access::Read,
-            Actor::Person(Who::Reviewer | Who::Bot) | Actor::App => Access::Write,
-        }
     }
 
     /// Counts `calls` against their rate limit, and gives their total.
@@ -487,6 +475,14 @@ impl Actor {
 
     pub fn login(self) -> &'static str {
         self.who().map_or("helper[bot]", Who::login)
+    }
+
+    pub fn access(self) -> Access {
+        match self {
+            Self::Person(Who::Owner) => Access::Admin,
+            Self::Person(Who::Stranger) => Access::Read,
+            Self::Person(Who::Reviewer | Who::Bot) | Self::App => Access::Write,
+        }
     }
 
     pub fn is_a_bot(self) -> bool {

@@ -50,8 +50,8 @@ impl Site {
             return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic realm=\"git\"")])
                 .into_response();
         };
-        let (access, path) = (ledger.access(token.of), uri.path().to_lowercase());
-        if access == Access::None || !path.replace(".git/", "/").starts_with("/owner/shop/") {
+        let (access, path) = (token.of.access(), uri.path().to_lowercase());
+        if !path.replace(".git/", "/").starts_with("/owner/shop/") {
             return (StatusCode::NOT_FOUND, "Repository not found.").into_response();
         }
         if is_for_a_push(uri) && (access < Access::Write || !token.may_write) {
@@ -77,13 +77,11 @@ impl Site {
                 ledger.take_in_push(Actor::Person(Who::Owner));
             }
             let reply = self.face.answer(ledger, &call);
-            let who = ledger.token(token_in(&call.headers).as_deref()).and_then(|it| it.of.who());
             let (method, body) = (call.method.to_string(), call.body.clone());
             ledger.calls.push(SeenCall {
                 method,
                 path: uri.to_string(),
                 body,
-                who,
                 status: reply.status,
             });
             reply

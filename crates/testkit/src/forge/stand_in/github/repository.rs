@@ -18,13 +18,13 @@ pub fn read(ledger: &mut Ledger, call: &Call, token: Token, path: &[&str]) -> Op
     let list = |items: Vec<Value>| paged(ledger, call, items, Value::from);
     Some(match path {
         [] => {
-            let permissions = shapes::permissions(ledger.access(token.of));
+            let permissions = shapes::permissions(token.of.access());
             one(joined(shapes::repository(ledger), json!({"permissions": permissions})))
         }
-        ["collaborators", _, "permission"] if ledger.access(token.of) < Access::Write => {
+        ["collaborators", _, "permission"] if token.of.access() < Access::Write => {
             refusal(403, "Must have push access to view collaborator permission.")
         }
-        ["collaborators", login, "permission"] => one(permission(ledger, Actor::named(login)?)),
+        ["collaborators", login, "permission"] => one(permission(Actor::named(login)?)),
         ["pulls"] => {
             let is_asked = |it: &&Thread| {
                 // Without the owner's name before it, a branch is no filter.
@@ -120,7 +120,7 @@ pub fn write(ledger: &mut Ledger, call: &Call, token: Token, path: &[&str]) -> O
             let remark = ledger.remark(token.of, on, Kind::Comment, text);
             Reply::json(201, shapes::remark(ledger.thread(on), &remark))
         }
-        _ if ledger.access(token.of) < Access::Write => not_accessible(token),
+        _ if token.of.access() < Access::Write => not_accessible(token),
         ("POST", ["pulls"]) => open(ledger, call, token.of),
         ("PATCH", ["pulls", number]) => {
             let on = pull(ledger, number)?.on;
@@ -199,7 +199,7 @@ fn open(ledger: &mut Ledger, call: &Call, by: Actor) -> Reply {
 fn ask_for_review(ledger: &mut Ledger, call: &Call, on: On) -> Reply {
     let mut people = Vec::new();
     for login in strings(&call.body["reviewers"]) {
-        match Actor::named(&login).filter(|it| ledger.access(*it) > Access::None) {
+        match Actor::named(&login) {
             Some(author) if author == ledger.thread(on).author => {
                 return refusal(422, "Review cannot be requested from pull request author.");
             }
@@ -217,17 +217,15 @@ fn ask_for_review(ledger: &mut Ledger, call: &Call, on: On) -> Reply {
     Reply::json(201, shapes::short_pull(ledger, ledger.thread(on)))
 }
 
-fn permission(ledger: &Ledger, of: Actor) -> Value {
-    // An app is no collaborator, whatever its installation may do.
-    let access = if of == Actor::App { Access::None } else { ledger.access(of) };
-    let name = match access {
-        Access::None => "none",
+fn permission(of: Actor) -> Value {
+    let name = match of.access() {
+        // An app is no collaborator, whatever its installation may do.
+        _ if of == Actor::App => "none",
         Access::Read => "read",
         Access::Write => "write",
         Access::Admin => "admin",
     };
-    let user = joined(shapes::user(of), json!({"permissions": shapes::permissions(access)}));
-    json!({"permission": name, "role_name": name, "user": user})
+    json!({"permission": name, "role_name": name, "user": shapes::user(of)})
 }
 
 /// It leaves check runs out, and is pending where there is no status at all.

@@ -22,9 +22,9 @@ pub fn read(ledger: &mut Ledger, call: &Call, reader: Actor, path: &[&str]) -> O
             // Any part of a name matches.
             let query = call.asks("query").unwrap_or_default().to_lowercase();
             let asked = people().filter(|it| it.login().contains(&query));
-            paged(ledger, call, asked.filter_map(|it| shapes::member(ledger, it)))
+            paged(ledger, call, asked.map(|it| shapes::member(ledger, it)))
         }
-        ["members", "all", id] => one(shapes::member(ledger, person(id)?)?),
+        ["members", "all", id] => one(shapes::member(ledger, person(id)?)),
         [kind @ ("merge_requests" | "issues")] => {
             let is_asked = |it: &&Thread| {
                 it.is_a_pull() == (*kind == "merge_requests")
@@ -140,7 +140,7 @@ pub fn write(ledger: &mut Ledger, call: &Call, by: Actor, path: &[&str]) -> Opti
             let remark = ledger.remark(by, on, Kind::Comment, text);
             Reply::json(201, shapes::notes_of(ledger, ledger.thread(on), &remark).remove(0))
         }
-        _ if ledger.access(by) < Access::Write => refusal(403, "403 Forbidden"),
+        _ if by.access() < Access::Write => refusal(403, "403 Forbidden"),
         _ if is_too_long("title") => too_long("title"),
         ("POST", ["merge_requests"]) => open(ledger, call, by),
         ("PUT", [kind @ "merge_requests", number]) => {

@@ -23,21 +23,20 @@ pub fn whole_user(ledger: &Ledger, it: Actor) -> Value {
 }
 
 /// Reporter, Developer and Owner.
-fn access_level(access: Access) -> Option<u8> {
-    match access {
-        Access::None => None,
-        Access::Read => Some(20),
-        Access::Write => Some(30),
-        Access::Admin => Some(50),
+fn access_level(of: Actor) -> u8 {
+    match of.access() {
+        Access::Read => 20,
+        Access::Write => 30,
+        Access::Admin => 50,
     }
 }
 
-pub fn member(ledger: &Ledger, it: Actor) -> Option<Value> {
-    Some(joined(user(ledger, it), json!({"access_level": access_level(ledger.access(it))?})))
+pub fn member(ledger: &Ledger, it: Actor) -> Value {
+    joined(user(ledger, it), json!({"access_level": access_level(it)}))
 }
 
 pub fn project(ledger: &Ledger, reader: Actor) -> Value {
-    let access = json!({"access_level": access_level(ledger.access(reader))});
+    let access = json!({"access_level": access_level(reader)});
     json!({
         "id": PROJECT, "name": "shop", "path": "shop", "path_with_namespace": "owner/shop",
         "visibility": "private", "archived": false, "default_branch": "main",
