@@ -75,6 +75,9 @@ pub struct RunSpec {
     pub follows: Option<FollowUp>,
     /// The issue that its pull request closes.
     pub issue: Option<u64>,
+    /// Set if the forge asked for it, and not its launcher: the logins of those who wrote, or none
+    /// for a failed check.
+    pub asked_by: Option<Vec<String>>,
     pub deliver: Deliver,
     pub model: ModelName,
     /// Hosts that the operator lets the sandbox reach.

@@ -150,7 +150,7 @@ impl Engine {
         }
         let warrant = async {
             admitted?;
-            self.warrant(&run.spec, self.asker_of(&run).await?, launched.login.clone(), means).await
+            self.warrant(&run.spec, launched.login.clone(), means).await
         };
         let Warrant { origin, destination, terms, outlet, agent } = match warrant.await {
             Ok(warrant) => warrant,

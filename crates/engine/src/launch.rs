@@ -20,7 +20,6 @@ use utoipa::ToSchema;
 pub use self::source::Source;
 pub(crate) use self::source::no_work_tree;
 use crate::home::OwnerLock;
-use crate::permission::Asker;
 use crate::{Callback, Engine, Means};
 
 pub const MAX_PROMPT_CHARS: usize = 20_000;
@@ -129,19 +128,12 @@ pub(crate) struct Draft {
     pub entry: Entry,
     /// For the audit log.
     pub action: &'static str,
-    pub errantry: Option<Errantry>,
-}
-
-/// What on a forge asked for a run.
-pub(crate) struct Errantry {
-    pub errand: Errand,
-    /// Their logins.
-    pub asked_by: Vec<String>,
+    pub errand: Option<Errand>,
 }
 
 impl Draft {
     pub fn new(request: RequestId, spec: RunSpec, entry: Entry, action: &'static str) -> Self {
-        Self { request, spec, dirty: None, login: None, entry, action, errantry: None }
+        Self { request, spec, dirty: None, login: None, entry, action, errand: None }
     }
 }
 
@@ -204,6 +196,7 @@ impl Engine {
             publishes: None,
             follows: None,
             issue: None,
+            asked_by: None,
             deliver,
             model,
             limits,
@@ -271,13 +264,12 @@ impl Engine {
         draft: Draft,
         means: &Means,
     ) -> Result<Launched> {
-        let Draft { request, mut spec, dirty, login, entry, action, errantry } = draft;
+        let Draft { request, mut spec, dirty, login, entry, action, errand } = draft;
         let Entry { may_wait, once, callback } = entry;
-        let terms =
-            self.warrant(&spec, Asker::of(&spec, action), login.clone(), means).await?.terms;
+        let terms = self.warrant(&spec, login.clone(), means).await?.terms;
         spec.sandbox = terms.sandbox(spec.sandbox.as_deref())?.map(str::to_owned);
         let lane = match (spec.tenancy.repo_id, &spec.publishes) {
-            _ if errantry.is_some() && spec.follows.is_some() => Lane::Free,
+            _ if errand.is_some() && spec.follows.is_some() => Lane::Free,
             (Some(_), _) => Lane::Server,
             (None, Some(_)) => Lane::Free,
             (None, None) => Lane::Local,
@@ -297,10 +289,9 @@ impl Engine {
         if let Some(callback) = &callback {
             detail["callbackEndpointId"] = callback.endpoint.to_string().into();
         }
-        let errand = errantry.map(|Errantry { errand, asked_by }| {
-            detail["askedBy"] = asked_by.into();
-            errand
-        });
+        if let Some(logins) = &spec.asked_by {
+            detail["askedBy"] = logins.clone().into();
+        }
         let audit = Some(AuditEntry::now(caller.actor(), action, id, &detail));
         // Locked first, or another process could find the new run and take it for dead.
         let lock = self.home.lock(id)?.ok_or_else(|| Error::internal("a new run has an owner"))?;

@@ -2,31 +2,20 @@
 
 use std::time::Duration;
 
-use lockwork_core::{Code, Deliver, Error, Paging, Result, Run, RunSpec};
+use lockwork_core::{Code, Deliver, Error, Result};
 use lockwork_directory::{
     Caller, GateMode, NewPrincipal, Principal, PrincipalChange, Repository, how_to_link,
 };
 use lockwork_forge::Access;
 use lockwork_scan::Masker;
-use lockwork_store::AuditFilter;
 use url::Url;
 
 use crate::Engine;
 use crate::destination::Destination;
 use crate::log::masked;
-use crate::relaunch::RERUN_ACTION;
-use crate::warrant::was_asked_on_forge;
 
 /// Someone is waiting, so no rate limit is waited out.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
-
-/// Whose word a run starts on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Asker {
-    Launcher,
-    /// Their write access was checked when they were heard.
-    OnTheForge,
-}
 
 /// Where someone stands with a repository's forge.
 pub(crate) enum Standing {
@@ -35,16 +24,6 @@ pub(crate) enum Standing {
     /// With why.
     Unanswered(String),
     Has(Access),
-}
-
-impl Asker {
-    /// `action` is what the audit log calls the launch.
-    pub fn of(spec: &RunSpec, action: &str) -> Self {
-        match was_asked_on_forge(spec) && spec.publishes.is_none() && action != RERUN_ACTION {
-            true => Self::OnTheForge,
-            false => Self::Launcher,
-        }
-    }
 }
 
 impl Standing {
@@ -73,17 +52,6 @@ impl Standing {
 }
 
 impl Engine {
-    /// A re-run keeps all of its run's spec, so only its launch's entry tells the two apart.
-    pub(crate) async fn asker_of(&self, run: &Run) -> Result<Asker> {
-        if !was_asked_on_forge(&run.spec) {
-            return Ok(Asker::Launcher);
-        }
-        let (action, target) = (Some(RERUN_ACTION.to_owned()), Some(run.id.to_string()));
-        let filter = AuditFilter { actor: None, action, target };
-        let reruns = self.store.audit_log(filter, Paging { limit: 1, offset: 0 }).await?.items;
-        Ok(Asker::of(&run.spec, reruns.first().map_or("", |entry| &entry.action)))
-    }
-
     pub(crate) async fn check_permission(
         &self,
         launcher: &Caller,

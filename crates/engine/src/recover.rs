@@ -8,6 +8,7 @@ use lockwork_scan::Masker;
 use lockwork_store::{Owner, Publish};
 use lockwork_workspace::{Checkout, Diff, SideWork};
 
+use crate::destination::with_any_token;
 use crate::repo_config::RepoConfig;
 use crate::{Engine, Launched, blocking, keep, sandboxing};
 
@@ -105,6 +106,7 @@ impl Engine {
             if spec.deliver == Deliver::DraftPr {
                 origin = origin.cloned_from().await.unwrap_or(origin);
             }
+            let origin = with_any_token(origin, &self.forges).await;
             if origin.has_branch_at(&branch, &sha).await {
                 (result.branch, result.head_sha) = (Some(branch), Some(sha));
                 result.pr_url = spec.follows.map(|follows| follows.url);

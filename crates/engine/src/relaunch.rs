@@ -14,7 +14,6 @@ use crate::launch::{
 };
 use crate::{Engine, Means};
 
-pub(crate) const RERUN_ACTION: &str = "run.rerun";
 const MAX_INSTRUCTION_CHARS: usize = 4000;
 const MAX_ATTEMPTS_SEARCHED: u64 = 100;
 
@@ -65,6 +64,7 @@ impl Engine {
             continues: None,
             publishes: None,
             follows: None,
+            asked_by: None,
             deliver,
             limits,
             asked,
@@ -105,7 +105,7 @@ impl Engine {
             (spec.base_branch, spec.base_commit) = (Some(branch), None);
         }
         let login = redirect(&mut spec, repo).await?;
-        let draft = Draft::new(last.work_request_id, spec, entry, RERUN_ACTION);
+        let draft = Draft::new(last.work_request_id, spec, entry, "run.rerun");
         self.enqueue(caller, Draft { dirty, login, ..draft }, means).await
     }
 
@@ -140,6 +140,7 @@ impl Engine {
             base_commit: Some(change.base.to_string()),
             continues: None,
             publishes: Some(Publication { run: source.id, exclude, admit }),
+            asked_by: None,
             deliver,
             ..source.spec
         };

@@ -9,7 +9,6 @@ use lockwork_workspace::{Login, Origin};
 
 use crate::destination::{Destination, with_any_token};
 use crate::network::Outlet;
-use crate::permission::Asker;
 use crate::{Engine, Means};
 
 pub(crate) struct Warrant {
@@ -26,7 +25,6 @@ impl Engine {
     pub(crate) async fn warrant(
         &self,
         spec: &RunSpec,
-        asker: Asker,
         login: Option<Login>,
         means: &Means,
     ) -> Result<Warrant> {
@@ -34,7 +32,8 @@ impl Engine {
         if let Some(id) = spec.tenancy.repo_id {
             let launcher = launcher_of(directory.clone(), spec)?;
             let (repository, _) = launcher.may_launch(&id.to_string(), spec.deliver)?;
-            if asker == Asker::Launcher {
+            // Whoever asked on the forge was checked there.
+            if spec.asked_by.is_none() {
                 self.check_permission(&launcher, repository, spec.deliver).await?;
             }
         }
@@ -99,7 +98,7 @@ impl Engine {
 
 /// Perhaps by someone else than its launcher, in whose name it therefore does nothing.
 pub(crate) fn was_asked_on_forge(spec: &RunSpec) -> bool {
-    spec.follows.is_some() || spec.issue.is_some()
+    spec.follows.is_some() || spec.asked_by.is_some()
 }
 
 fn launcher_of(directory: Arc<Directory>, spec: &RunSpec) -> Result<Caller> {

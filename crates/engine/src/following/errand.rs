@@ -10,7 +10,7 @@ use lockwork_store::{Errand, Topic};
 use super::asks::{Writers, ids};
 use super::trouble::{Trouble, is_passing};
 use super::watch::Watch;
-use crate::launch::{Draft, Errantry};
+use crate::launch::Draft;
 use crate::{Choices, Launch, Manner, Source};
 
 const AGENT_FOR_ISSUES: &str = "implementer";
@@ -77,7 +77,7 @@ impl Watch {
         let Order { errand, job, asked_by } = order;
         let Some(job) = job else { return self.pass_over(errand).await };
         // In a task of its own, so that a watch that ends cannot leave half a launch.
-        let launch = self.clone().launch(job, Errantry { errand: errand.clone(), asked_by });
+        let launch = self.clone().launch(job, errand.clone(), asked_by);
         match self.common.launches.spawn(launch).await.map_err(Error::internal)? {
             Err(error) if is_passing(&error) => Err(error.into()),
             Err(error) if error.code != Code::RunConflict => {
@@ -89,11 +89,16 @@ impl Watch {
         }
     }
 
-    async fn launch(self: Arc<Self>, job: Job, errantry: Errantry) -> Result<()> {
+    async fn launch(
+        self: Arc<Self>,
+        job: Job,
+        errand: Errand,
+        asked_by: Vec<String>,
+    ) -> Result<()> {
         let (engine, means) = (self.engine(), self.common.means());
         let (directory, manner) =
             (engine.directory().await?, Manner { queue: true, ..Manner::default() });
-        let (caller, draft) = match job {
+        let (caller, mut draft) = match job {
             Job::Round { first, repo, base_branch, follows, brief } => {
                 let Run { work_request_id: request, mut spec, .. } = *first;
                 let caller = match spec.tenancy.repo_id {
@@ -121,7 +126,7 @@ impl Watch {
                 let repository = self
                     .registered(&directory)
                     .ok_or_else(|| Error::internal("an issue has no repository"))?;
-                let caller = self.launcher_for(&directory, repository, &errantry.asked_by)?;
+                let caller = self.launcher_for(&directory, repository, &asked_by)?;
                 let launch = Launch {
                     agent: AGENT_FOR_ISSUES.to_owned(),
                     prompt,
@@ -135,7 +140,7 @@ impl Watch {
                 (caller, draft)
             }
         };
-        let draft = Draft { errantry: Some(errantry), ..draft };
+        (draft.errand, draft.spec.asked_by) = (Some(errand), Some(asked_by));
         self.common.executor.clone().execute(engine.enqueue(&caller, draft, means).await?);
         Ok(())
     }
@@ -151,8 +156,14 @@ impl Watch {
         repository: &Repository,
         asked_by: &[String],
     ) -> Result<Caller> {
-        let _ = asked_by;
-        acting_for(directory.clone(), Actor::User(repository.registered_by))
+        let place = self.engine().forges.locate(&repository.url)?;
+        let asker =
+            asked_by.first().and_then(|login| directory.user_linked_to(place.site(), login));
+        let asker = asker.and_then(|id| directory.clone().acting_for(Actor::User(id)).ok());
+        let may_launch =
+            |it: &Caller| it.may_launch(&repository.id.to_string(), Deliver::DraftPr).is_ok();
+        let registrant = || acting_for(directory.clone(), Actor::User(repository.registered_by));
+        asker.filter(may_launch).map_or_else(registrant, Ok)
     }
 }
 

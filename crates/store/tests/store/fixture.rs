@@ -79,6 +79,7 @@ pub fn spec(prompt: &str) -> RunSpec {
         continues: None,
         follows: None,
         issue: None,
+        asked_by: None,
         publishes: None,
         base_branch: Some("main".into()),
         deliver: Deliver::Branch,

@@ -1,6 +1,7 @@
 //! Runs that a command on an issue starts.
 
 use lockwork_testkit::{On, Script, Stage, Who, on_every_forge};
+use serde_json::json;
 
 use super::rig::{By, Rig, opening};
 
@@ -18,6 +19,13 @@ fn by_polling_it_does_too(forge: &dyn Stage) {
 
 fn from_a_command_to_the_merge(forge: &dyn Stage, by: By) {
     let rig = Rig::new(forge, by, "", opening());
+    let known = rig.admin.post("users", json!({"name": "known"})).data();
+    rig.admin.put("teams/default/members/known", json!({})).data();
+    if by == By::Polling {
+        let link =
+            ["accounts", "link", &forge.site(), "--login", "Reviewer", "--user", "known", "--json"];
+        rig.world.lockwork(link).succeeds();
+    }
     let other = forge.open_issue(Who::Stranger, "Another", "/lockwork do as a stranger says");
     let text = format!("It has no a. Fixes #{other}.<!-- unseen -->");
     let issue = forge.open_issue(Who::Stranger, "A is missing", &text);
@@ -36,7 +44,9 @@ fn from_a_command_to_the_merge(forge: &dyn Stage, by: By) {
     forge.merge(pull.number);
     rig.wait_until("the issue is closed", || !forge.is_issue_open(issue));
     assert!(forge.is_issue_open(other));
-    assert_eq!(rig.runs().len(), 1);
+    let runs = rig.runs();
+    assert_eq!((runs.len(), &runs[0]["askedBy"]), (1, &json!(["reviewer"])));
+    assert_eq!(runs[0]["launchedBy"]["id"] == known.id(), by == By::Polling);
 }
 
 fn one_in_the_description_counts_and_one_that_changes_nothing_is_answered(forge: &dyn Stage) {
