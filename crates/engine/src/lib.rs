@@ -92,7 +92,6 @@ pub type BareSandboxes = fn(&Home) -> Result<Backends>;
 /// What executing a run takes from the operator. Reading runs needs none of it.
 pub struct Means {
     pub models: Arc<dyn Models>,
-    pub forges: Arc<Accounts>,
     /// For every commit but those of this machine's user's own runs.
     pub signer: Option<Signer>,
     pub sandboxes: Backends,
@@ -152,6 +151,10 @@ impl Engine {
         };
         engine.recover(&engine.store.unfinished().await?).await?;
         Ok(engine)
+    }
+
+    pub fn forges(&self) -> &Accounts {
+        &self.forges
     }
 
     /// What mirrors, set-ups and checkouts take, as their size budget counts it.

@@ -84,13 +84,13 @@ impl Engine {
         };
         let (mut origin, mut destination) = (self.origin_of(&directory, spec, login)?, None);
         if spec.deliver == Deliver::DraftPr {
-            let found = destination.insert(Destination::of(spec, &origin, &means.forges).await?);
+            let found = destination.insert(Destination::of(spec, &origin, &self.forges).await?);
             if let Origin::Remote { .. } = origin {
                 // The token is enough to fetch with, too.
                 origin = found.remote.clone();
             }
         } else if spec.tenancy.repo_id.is_none() {
-            origin = with_any_token(origin, &means.forges).await;
+            origin = with_any_token(origin, &self.forges).await;
         }
         Ok(Warrant { origin, destination, terms, outlet, agent })
     }

@@ -116,7 +116,6 @@ impl Host {
         let config = self.config()?;
         Ok(Means {
             models,
-            forges: self.forges.clone(),
             signer: config.signing_key.as_deref().map(Signer::named),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),

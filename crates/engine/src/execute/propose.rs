@@ -58,7 +58,7 @@ impl Execution<'_> {
         let record = PullRequest {
             url: pull.url.to_string(),
             number: pull.number,
-            place: self.means.forges.locate(&repo)?.to_string(),
+            place: engine.forges.locate(&repo)?.to_string(),
             repo,
             tenancy: run.spec.tenancy,
             run_id: run.id,

@@ -107,7 +107,7 @@ impl Supervisor {
     fn watch_registered(&mut self, directory: &Directory) {
         let common = self.common.clone();
         let origins = directory.active_repositories().filter_map(|repository| {
-            let place = common.means().forges.locate(&repository.url).ok()?.to_string();
+            let place = common.engine.forges.locate(&repository.url).ok()?.to_string();
             let origin = common.engine.registered_origin(directory, repository).ok()?;
             Some((Watched { repo_id: Some(repository.id), place }, origin))
         });

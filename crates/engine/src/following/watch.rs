@@ -109,7 +109,7 @@ impl Watch {
     }
 
     async fn destination(&self) -> Result<&Destination> {
-        let connect = || Destination::at(self.origin.clone(), &self.common.means().forges);
+        let connect = || Destination::at(self.origin.clone(), &self.engine().forges);
         self.destination.get_or_try_init(connect).await
     }
 

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Engine, Means};
+use crate::Engine;
 
 pub const WEBHOOK_PATH: &str = "/api/v1/webhooks/forge";
 
@@ -38,27 +38,22 @@ impl Engine {
     }
 
     /// A repository that is not known is refused as a wrong signature is, so that neither shows.
-    pub async fn receive_webhook(
-        &self,
-        headers: &HeaderMap,
-        body: &[u8],
-        means: &Means,
-    ) -> Result<()> {
+    pub async fn receive_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<()> {
         let refused = || {
             let message = "the webhook is not signed with the secret of a repository that it names";
             let hint = "send JSON, with the secret from `lockwork repos webhook`";
             Error::new(Code::Forbidden, message, hint)
         };
         let Hook { repository, about } = Hook::read(headers, body).ok_or_else(refused)?;
-        let located = means.forges.locate(&repository).map_err(|_| refused())?;
+        let located = self.forges.locate(&repository).map_err(|_| refused())?;
         let is_signed = |secret: &_| Hook::is_signed(headers, body, secret);
-        let is_the_sites = means.forges.webhook_secret(&located).is_some_and(is_signed);
+        let is_the_sites = self.forges.webhook_secret(&located).is_some_and(is_signed);
 
         let (directory, key, place) =
             (self.directory().await?, self.home.secret_key()?, located.to_string());
         let mut addressees = Vec::from_iter(is_the_sites.then_some(None));
         for it in directory.active_repositories() {
-            if means.forges.locate(&it.url).is_ok_and(|it| it.to_string() == place)
+            if self.forges.locate(&it.url).is_ok_and(|it| it.to_string() == place)
                 && (is_the_sites
                     || directory.webhook_secret(&key, it.id)?.as_ref().is_some_and(is_signed))
             {

@@ -67,7 +67,7 @@ impl<'a> Local<'a> {
         }
         let Task { agent, prompt, repo, base, dirty, copy, choices } = task;
         let repo = match is_a_name && !is_registered {
-            true => means.forges.url_of(&repo)?.unwrap_or(repo),
+            true => self.engine.forges().url_of(&repo)?.unwrap_or(repo),
             false => repo,
         };
         let source = match is_registered {

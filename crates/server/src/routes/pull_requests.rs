@@ -95,6 +95,6 @@ async fn receive_webhook(
     headers: HeaderMap,
     Raw(body): Raw,
 ) -> Reply<StatusCode> {
-    app.engine.receive_webhook(&headers, &body, &app.runner()?.means).await?;
+    app.runner()?.engine.receive_webhook(&headers, &body).await?;
     Ok(StatusCode::NO_CONTENT)
 }
