@@ -42,7 +42,7 @@ impl<'a> Local<'a> {
         let Self { host, engine, caller, models } = self;
         let means = host.means(models.clone().map_or_else(|| host.providers(), Ok)?)?;
         let launched = match order {
-            Order::Launch(task) => engine.launch(caller, self.launch(task, &means)?, &means).await,
+            Order::Launch(task) => engine.launch(caller, self.launch(task)?, &means).await,
             Order::Rerun(rerun) => engine.rerun(caller, rerun, &means).await,
             Order::Publish(run, publish) => {
                 engine.publish(caller, engine.find(caller, &run).await?, publish, &means).await
@@ -53,7 +53,7 @@ impl<'a> Local<'a> {
 
     /// A folder or a URL is taken as it is typed, even if it is registered too. Any other name
     /// is a registered repository's, or else one on a forge.
-    fn launch(&self, task: Task, means: &Means) -> Result<Launch> {
+    fn launch(&self, task: Task) -> Result<Launch> {
         let directory = host::directory()?;
         let is_a_name = !directory.join(&task.repo).exists() && !task.repo.contains(':');
         let is_registered = is_a_name
