@@ -47,8 +47,6 @@ pub enum Ending {
 }
 
 impl Native {
-    pub const NAME: &str = "native";
-
     pub async fn start(
         model: Model,
         guest: Guest,

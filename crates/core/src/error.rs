@@ -78,6 +78,8 @@ pub enum Code {
     RepoEmpty,
     RepoHostNotAllowed,
     RepoUnreachable,
+    RuntimeFailed,
+    RuntimeUnavailable,
     RunCanceled,
     RunConflict,
     RunOwnerLost,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Account, Error, Finding, ModelName, RunStatus, Usage};
+use crate::{Account, Actor, Error, Finding, ModelName, RunStatus, RuntimeName, Usage};
 
 /// One entry of a run's append-only log. The terminal and recovery both read that log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,18 @@ pub enum RunEvent {
     #[serde(rename = "setup.cached")]
     SetUpCached { commands: Vec<String> },
     #[serde(rename = "agent.runtime")]
-    Runtime { runtime: String, model: ModelName },
+    Runtime { runtime: RuntimeName, version: Option<String>, model: ModelName },
+    /// Something that a runtime's program said, and that Lockwork does not know.
+    #[serde(rename = "agent.unknown")]
+    Unknown { kind: String },
+    /// A person's message, as it is handed to the agent. `author` is their name.
+    #[serde(rename = "agent.steered")]
+    Steered { by: Actor, author: String, text: String },
+    #[serde(rename = "mcp.bound")]
+    McpBound { connection: String, tools: Vec<String> },
+    /// The agent works without that connection.
+    #[serde(rename = "mcp.binding_refused")]
+    McpRefused { connection: String, reason: String },
     #[serde(rename = "agent.step")]
     Step { number: u32 },
     #[serde(rename = "agent.message")]
@@ -72,6 +83,11 @@ impl RunEvent {
             Self::SettingUp { command }
             | Self::Verifying { command }
             | Self::Verified { command, .. } => vec![command],
+            Self::Runtime { version, .. } => version.iter_mut().collect(),
+            Self::Unknown { kind } => vec![kind],
+            Self::Steered { author, text, .. } => vec![author, text],
+            Self::McpBound { connection, tools } => [connection].into_iter().chain(tools).collect(),
+            Self::McpRefused { connection, reason } => vec![connection, reason],
             Self::Proposed { url } => vec![url],
             Self::Retry { reason, .. } => vec![reason],
             Self::PushPolicy { violations: findings }
@@ -81,7 +97,6 @@ impl RunEvent {
             }
             Self::Ended { error, .. } => error.iter_mut().flat_map(Error::texts_mut).collect(),
             Self::WorkspaceReady { .. }
-            | Self::Runtime { .. }
             | Self::Step { .. }
             | Self::Usage { .. }
             | Self::Captured { .. }

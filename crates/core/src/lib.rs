@@ -12,6 +12,7 @@ mod model;
 mod money;
 mod path;
 mod run;
+mod runtime;
 mod tenancy;
 mod text;
 mod usage;
@@ -33,6 +34,7 @@ pub use run::{
     FollowUpKind, GateOutcome, Operation, Publication, RefusedPath, Run, RunResult, RunSpec,
     RunStatus, SetUpReport, Severity, StoppedReason, Verification, Verified,
 };
+pub use runtime::RuntimeName;
 pub use tenancy::{Actor, AuditEntry, MonthlyCap, Page, Paging, Payer, Reach, Record, Tenancy};
 pub use text::{cleaned, inert, inert_line, is_active, listed, path_flag, shell_quoted, shortened};
 pub use usage::Usage;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, Limits, ModelName, RequestId, RunId, Tenancy, Usage};
+use crate::{Error, Limits, ModelName, RequestId, RunId, RuntimeName, Tenancy, Usage};
 
 /// A run as scripts and people see it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -80,6 +80,7 @@ pub struct RunSpec {
     pub asked_by: Option<Vec<String>>,
     pub deliver: Deliver,
     pub model: ModelName,
+    pub runtime: RuntimeName,
     /// Hosts that the operator lets the sandbox reach.
     pub allow_hosts: Vec<String>,
     /// Hosts that anyone else asked for, which must be public.
@@ -115,6 +116,7 @@ pub struct Asked {
     pub max_steps: Option<u32>,
     pub max_wall_clock_seconds: Option<u32>,
     pub model: Option<ModelName>,
+    pub runtime: Option<RuntimeName>,
 }
 
 impl RunSpec {

@@ -4,7 +4,7 @@ mod built_in;
 mod resolve;
 
 use jiff::Timestamp;
-use lockwork_core::{AgentScope, Code, ModelName, OrgId, Result};
+use lockwork_core::{AgentScope, Code, ModelName, OrgId, Result, RuntimeName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -16,7 +16,6 @@ use crate::{Caller, Directory, Editor, names};
 const MAX_PROMPT_CHARS: usize = 50_000;
 const MAX_SKILLS: usize = 50;
 const TOOL_KEYS: [&str; 5] = ["readFile", "listDirectory", "writeFile", "bash", "mcp"];
-const RUNTIMES: [&str; 1] = ["native"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,7 +35,7 @@ pub struct AgentVersion {
     pub tool_keys: Option<Vec<String>>,
     /// Each is `name`, for the latest revision at a launch, or `name@revision`.
     pub skill_refs: Vec<String>,
-    pub runtime: String,
+    pub runtime: RuntimeName,
     pub launchable: bool,
 }
 
@@ -52,7 +51,7 @@ pub struct NewAgent {
     pub model_spec: Option<ModelName>,
     pub tool_keys: Option<Vec<String>>,
     pub skill_refs: Option<Vec<String>>,
-    pub runtime: Option<String>,
+    pub runtime: Option<RuntimeName>,
     pub launchable: Option<bool>,
 }
 
@@ -169,7 +168,7 @@ impl Caller {
             model_spec: new.model_spec,
             tool_keys: new.tool_keys.map(tools).transpose()?,
             skill_refs,
-            runtime: one_of("runtime", new.runtime.as_deref().unwrap_or(RUNTIMES[0]), &RUNTIMES)?,
+            runtime: new.runtime.unwrap_or_default(),
             launchable: new.launchable.unwrap_or(true),
             key,
         })

@@ -7,7 +7,7 @@ use std::fs::File;
 use lockwork_broker::HostRule;
 use lockwork_core::{
     AgentPin, Asked, AuditEntry, Code, Deliver, Error, Limits, ModelName, RequestId, Result, RunId,
-    RunSpec, Tenancy, Tier, Usd, cleaned, shortened,
+    RunSpec, RuntimeName, Tenancy, Tier, Usd, cleaned, shortened,
 };
 use lockwork_directory::Caller;
 use lockwork_gate::BRANCH_PREFIX;
@@ -53,6 +53,7 @@ pub struct Manner {
 pub struct Choices {
     pub deliver: Option<Deliver>,
     pub model: Option<ModelName>,
+    pub runtime: Option<RuntimeName>,
     pub max_steps: Option<u32>,
     pub timeout: Option<u32>,
     pub budget: Option<Tier>,
@@ -149,6 +150,7 @@ pub(crate) struct Cast {
     pub agent: String,
     pub agent_pin: AgentPin,
     pub model: ModelName,
+    pub runtime: RuntimeName,
     pub limits: Limits,
     pub asked: Asked,
 }
@@ -178,7 +180,7 @@ impl Engine {
             return Err(error.clone());
         }
         let found = source.examine(registered, base_branch, deliver, &self.home).await?;
-        let Cast { agent, agent_pin, model, limits, asked } = cast?;
+        let Cast { agent, agent_pin, model, runtime, limits, asked } = cast?;
         let (repo, login) = Origin::into_parts(found.origin)?;
         let mut spec = RunSpec {
             agent,
@@ -199,6 +201,7 @@ impl Engine {
             asked_by: None,
             deliver,
             model,
+            runtime,
             limits,
             asked,
             allow_hosts: Vec::new(),
@@ -237,6 +240,7 @@ impl Engine {
             max_steps: choices.max_steps.or(asked.max_steps),
             max_wall_clock_seconds: choices.timeout.or(asked.max_wall_clock_seconds),
             model: choices.model.clone().or(asked.model),
+            runtime: choices.runtime.or(asked.runtime),
         };
         let limits = Limits {
             budget_tier: choices.budget.unwrap_or(limits.budget_tier),
@@ -255,7 +259,8 @@ impl Engine {
             .or(agent.version.model_spec.as_ref())
             .or(before.map(|it| &it.model));
         let model = model.cloned().map_or_else(|| means.models.default_model(), Ok)?;
-        Ok(Cast { agent: agent.name(), agent_pin: agent.pin(), model, limits, asked })
+        let runtime = asked.runtime.unwrap_or(agent.version.runtime);
+        Ok(Cast { agent: agent.name(), agent_pin: agent.pin(), model, runtime, limits, asked })
     }
 
     pub(crate) async fn enqueue(

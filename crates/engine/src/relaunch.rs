@@ -53,7 +53,7 @@ impl Engine {
         let deliver = choices.deliver.unwrap_or(last.spec.deliver);
         let tenancy = tenancy_after(&last.spec, caller, deliver)?;
         let entry = self.entry(manner, &tenancy).await?;
-        let Cast { agent, agent_pin, model, limits, asked } = self
+        let Cast { agent, agent_pin, model, runtime, limits, asked } = self
             .cast(caller, &last.spec.agent, &tenancy, &choices, Some(&last.spec), means)
             .await?;
         let mut spec = RunSpec {
@@ -69,6 +69,7 @@ impl Engine {
             limits,
             asked,
             model,
+            runtime,
             sandbox: choices
                 .sandbox
                 .map(|name| name.to_string())

@@ -47,7 +47,7 @@ impl Engine {
                 &spec.agent_pin,
                 spec.tenancy.organization_id,
             )?;
-            terms.check_runtime(&pinned.version.runtime)?;
+            terms.check_runtime(spec.runtime)?;
             terms.check_model(&spec.model)?;
             require_price(
                 &spec.model,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lockwork_core::{Code, Error, ModelName, Result, shortened};
+use lockwork_core::{Code, Error, ModelName, Result, RuntimeName, shortened};
 use lockwork_directory::NewAgent;
 use serde::Deserialize;
 
@@ -32,7 +32,7 @@ struct FrontMatter {
     tools: Option<Names>,
     #[serde(alias = "skillRefs")]
     skills: Option<Names>,
-    runtime: Option<String>,
+    runtime: Option<RuntimeName>,
     launchable: Option<bool>,
 }
 

@@ -1,6 +1,6 @@
 use clap::{Args, Parser, Subcommand, value_parser};
 use lockwork_broker::HostRule;
-use lockwork_core::{Deliver, ModelName, RunId, Tier, Usd};
+use lockwork_core::{Deliver, ModelName, RunId, RuntimeName, Tier, Usd};
 use lockwork_engine::Choices;
 use lockwork_sandbox::BackendName;
 
@@ -142,6 +142,9 @@ pub struct ChoiceArgs {
     /// The model [default: LOCKWORK_MODEL, else chosen from the keys that are set]
     #[arg(long, value_name = "PROVIDER/ID")]
     model: Option<ModelName>,
+    /// What drives the agent: native, claude-code, codex or pi [default: the agent's]
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<RuntimeName>,
     /// Stop the agent after this many model calls [default: 200]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     max_steps: Option<u32>,
@@ -170,6 +173,7 @@ impl From<ChoiceArgs> for Choices {
         let ChoiceArgs {
             deliver,
             model,
+            runtime,
             max_steps,
             timeout,
             budget,
@@ -181,6 +185,7 @@ impl From<ChoiceArgs> for Choices {
         Self {
             deliver,
             model,
+            runtime,
             max_steps,
             timeout,
             budget,

@@ -144,7 +144,9 @@ fn status_of(code: Code) -> StatusCode {
         | UseAgentRunRerun => StatusCode::CONFLICT,
         PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         ForgeNotConfigured | GitFailed | InvalidConfig | ModelNotConfigured | ModelUnpriced
-        | RepoEmpty | RepoHostNotAllowed | RepoUnreachable => StatusCode::UNPROCESSABLE_ENTITY,
+        | RepoEmpty | RepoHostNotAllowed | RepoUnreachable | RuntimeUnavailable => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
         AgentRunConcurrencyExceeded
         | ServiceDailyLimitReached
         | ServiceInFlightLimitReached
@@ -172,6 +174,7 @@ fn status_of(code: Code) -> StatusCode {
         | PullRequestClosed
         | PushFailed
         | SigningFailed
+        | RuntimeFailed
         | RunCanceled
         | RunOwnerLost
         | RunTimedOut

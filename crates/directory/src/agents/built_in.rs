@@ -1,6 +1,6 @@
 use lockwork_core::AgentScope;
 
-use super::{AgentVersion, RUNTIMES};
+use super::AgentVersion;
 
 /// The keys of agents that back a mechanism with a contract of its own.
 const RESERVED: [&str; 11] = [
@@ -35,7 +35,7 @@ pub(crate) fn built_in() -> [AgentVersion; 4] {
         model_spec: None,
         tool_keys: None,
         skill_refs: Vec::new(),
-        runtime: RUNTIMES[0].to_owned(),
+        runtime: Default::default(),
         launchable: true,
     };
     let implementer = agent(

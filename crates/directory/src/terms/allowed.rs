@@ -1,6 +1,6 @@
 //! What a run may use, where the settings list it.
 
-use lockwork_core::{Code, Error, ModelName, Result};
+use lockwork_core::{Code, Error, ModelName, Result, RuntimeName};
 
 use super::Terms;
 use crate::{NetworkBound, names};
@@ -10,8 +10,8 @@ impl Terms {
         check_listed("model", &model.to_string(), &self.settings.models)
     }
 
-    pub fn check_runtime(&self, runtime: &str) -> Result<()> {
-        check_listed("runtime", runtime, &self.settings.runtimes)
+    pub fn check_runtime(&self, runtime: RuntimeName) -> Result<()> {
+        check_listed("runtime", &runtime.to_string(), &self.settings.runtimes)
     }
 
     pub fn check_image(&self, image: &str) -> Result<()> {

@@ -117,7 +117,8 @@ impl Execution<'_> {
         if let Some((model, caps)) = worker.unstarted.take() {
             let events = self.log.events.clone();
             events.emit(RunEvent::Runtime {
-                runtime: Native::NAME.to_owned(),
+                runtime: self.run.spec.runtime,
+                version: None,
                 model: model.name().clone(),
             });
             let briefing = Briefing {

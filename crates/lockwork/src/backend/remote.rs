@@ -199,6 +199,7 @@ fn with_choices(call: Call, choices: &Choices) -> Call {
     let Choices {
         deliver,
         model,
+        runtime,
         max_steps,
         timeout,
         budget,
@@ -211,6 +212,7 @@ fn with_choices(call: Call, choices: &Choices) -> Call {
         .with("allowHosts", Vec::from_iter(allow_hosts.iter().map(ToString::to_string)))
         .maybe("deliver", *deliver)
         .maybe("model", model.as_ref())
+        .maybe("runtime", *runtime)
         .maybe("maxSteps", *max_steps)
         .maybe("maxWallClockSeconds", *timeout)
         .maybe("budgetTier", *budget)

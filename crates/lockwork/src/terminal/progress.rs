@@ -138,7 +138,21 @@ impl Progress {
                 "set-up",
                 &format!("{}: {}", one_line(&commands.join("; ")), paint(GOOD, "cached")),
             ),
-            RunEvent::Runtime { model, .. } => line("model", &one_line(&model.to_string())),
+            RunEvent::Runtime { runtime, version, model } => {
+                let program = version.map(|version| format!(", in {runtime} {version}"));
+                line("model", &one_line(&format!("{model}{}", program.unwrap_or_default())))
+            }
+            RunEvent::Unknown { .. } => Vec::new(),
+            RunEvent::Steered { author, text, .. } => {
+                line("steer", &one_line(&format!("{author}: {text}")))
+            }
+            RunEvent::McpBound { connection, tools } => {
+                let tools = figures::counted(tools.len(), "tool");
+                line("mcp", &one_line(&format!("{connection}: {tools}")))
+            }
+            RunEvent::McpRefused { connection, reason } => {
+                line("mcp", &paint(WARN, &one_line(&format!("not {connection}: {reason}"))))
+            }
             RunEvent::Step { number } => {
                 (self.step, self.doing) = (number, "thinking".to_owned());
                 Vec::new()

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use axum::http::HeaderMap;
-use lockwork_core::{Code, Deliver, Error, ModelName, Result, Tier, Usd};
+use lockwork_core::{Code, Deliver, Error, ModelName, Result, RuntimeName, Tier, Usd};
 use lockwork_directory::{AgentSummary, LaunchLimits};
 use lockwork_engine::{Callback, Choices, Launch, Manner, Publish, Receipt, Rerun, Source};
 use serde::Serialize;
@@ -41,6 +41,8 @@ macro_rules! with_choices {
             pub max_cost_usd: Option<f64>,
             /// `provider/id`
             pub model: Option<ModelName>,
+            /// Without it, the agent's.
+            pub runtime: Option<RuntimeName>,
             /// Only an ADMIN's may have a private address.
             pub allow_hosts: Option<Vec<String>>,
             pub sandbox: Option<String>,
@@ -55,6 +57,7 @@ macro_rules! with_choices {
                 Ok(Choices {
                     deliver: self.deliver,
                     model: self.model.clone(),
+                    runtime: self.runtime,
                     max_steps: self.max_steps,
                     timeout: self.max_wall_clock_seconds,
                     budget: self.budget_tier,

@@ -82,6 +82,10 @@ impl Phases {
             | RunEvent::CodeScan { .. } => None,
             // These come in the middle of something else.
             RunEvent::Message { .. }
+            | RunEvent::Unknown { .. }
+            | RunEvent::Steered { .. }
+            | RunEvent::McpBound { .. }
+            | RunEvent::McpRefused { .. }
             | RunEvent::Retry { .. }
             | RunEvent::Notice { .. }
             | RunEvent::Denied { .. } => return None,

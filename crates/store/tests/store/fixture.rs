@@ -80,6 +80,7 @@ pub fn spec(prompt: &str) -> RunSpec {
         follows: None,
         issue: None,
         asked_by: None,
+        runtime: Default::default(),
         publishes: None,
         base_branch: Some("main".into()),
         deliver: Deliver::Branch,
