@@ -11,6 +11,7 @@ mod program;
 mod ran;
 mod registry;
 mod repo;
+mod runtimes;
 mod server;
 mod world;
 
@@ -28,6 +29,7 @@ pub use program::{or_skip, rust_toolchain, which};
 pub use ran::{Ran, RunView};
 pub use registry::{HostProxy, PrivateCa, Registry, Seen};
 pub use repo::Repo;
+pub use runtimes::InstalledRuntime;
 pub use server::{Answer, Client, Server};
 pub use world::World;
 

@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tempfile::TempDir;
 
-use crate::{Purpose, Ran, Repo, Script, ScriptedModel, ToolResult, Wire};
+use crate::{InstalledRuntime, Purpose, Ran, Repo, Script, ScriptedModel, ToolResult, Wire};
 
 const ORDINARY_USER: u32 = 60_901;
 
@@ -23,6 +23,7 @@ pub struct World {
     origin: Repo,
     model: ScriptedModel,
     wire: Wire,
+    search_path: Vec<PathBuf>,
     env: Vec<(String, OsString)>,
     user: Option<u32>,
 }
@@ -35,12 +36,33 @@ impl World {
         origin.write("README.md", "hello\n").commit("Start");
         fs::create_dir(folder.path().join("user")).unwrap();
         let (binary, model) = (File::open(binary).unwrap(), ScriptedModel::start(script));
-        Self { binary, folder, origin, model, wire: Wire::Messages, env: Vec::new(), user: None }
+        let search_path = ["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into).into();
+        Self {
+            binary,
+            folder,
+            origin,
+            model,
+            wire: Wire::Messages,
+            search_path,
+            env: Vec::new(),
+            user: None,
+        }
     }
 
     pub fn speaking(mut self, wire: Wire) -> Self {
         self.wire = wire;
         self
+    }
+
+    /// Puts the real program of `runtime` on `PATH`, and speaks a wire that it does. A run must
+    /// still choose it. `native` needs nothing.
+    pub fn with_runtime(mut self, runtime: &str) -> io::Result<Self> {
+        if runtime != "native" {
+            let InstalledRuntime { folders, wire, .. } = InstalledRuntime::find(runtime)?;
+            self.search_path.splice(..0, folders);
+            self.wire = wire.unwrap_or(self.wire);
+        }
+        Ok(self)
     }
 
     pub fn with_env(mut self, name: &str, value: impl Into<OsString>) -> Self {
@@ -133,7 +155,7 @@ impl World {
 
     pub fn environment(&self) -> Vec<(String, OsString)> {
         let mut env: Vec<(String, OsString)> = vec![
-            ("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into()),
+            ("PATH".into(), std::env::join_paths(&self.search_path).unwrap()),
             ("HOME".into(), self.path("user").into()),
             ("LOCKWORK_HOME".into(), self.path("home").into()),
             // Where namespaces fail, a run must not find a daemon of the developer's.
