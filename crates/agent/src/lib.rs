@@ -6,8 +6,10 @@
 mod clip;
 mod grant;
 mod native;
+mod needs;
 mod tools;
 
 pub use grant::Grant;
 pub use native::{Briefing, Caps, Ending, Native, Turn};
+pub use needs::{Needs, needs_of};
 pub use tools::readable;
