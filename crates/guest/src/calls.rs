@@ -27,6 +27,14 @@ pub struct Exec {
     pub keep_bytes: usize,
 }
 
+/// A program to talk with. It has no timeout.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spawn {
+    pub argv: Vec<String>,
+    /// Added to the environment that every command has.
+    pub env: BTreeMap<String, String>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),

@@ -17,11 +17,11 @@ use crate::link::Link;
 use crate::protocol::{self, ENVELOPE_BYTES, MAX_CONNECTIONS, MAX_REQUEST_BYTES, Request};
 use crate::{
     Exec, Failure, FailureKind, GuestError, LineRange, Lines, Listener, Listing, MAX_WRITE_BYTES,
-    Matches, Output, SearchLimits, Settings, SideWork,
+    Matches, Output, Process, SearchLimits, Settings, SideWork, Spawn,
 };
 
 /// How long a guest may take, beyond a command's own timeout. It gives up on slow work sooner.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// If it was we who were suspended, by Ctrl-Z say, the reply is only waiting to be read.
 const LAST_LOOK: Duration = Duration::from_secs(2);
 /// Further calls wait their turn.
@@ -74,6 +74,25 @@ impl Guest {
     pub async fn exec(&self, exec: Exec) -> Result<Output> {
         let (max_bytes, timeout) = (exec.keep_bytes, exec.timeout);
         self.call_for(Request::Exec(exec), max_bytes, timeout.saturating_add(PATIENCE)).await
+    }
+
+    /// Starts a program in the workspace, under the same limits as a command.
+    pub async fn spawn(&self, spawn: Spawn) -> Result<Process> {
+        let request = encoded(Request::Spawn(spawn))?;
+        // One for each of its substreams.
+        let turns = Arc::clone(&self.turns).acquire_many_owned(2).await.ok();
+        let exchange = async {
+            let mut call = self.link.open().await?;
+            call.write_all(&request).await?;
+            let number = match protocol::receive(&mut call, ENVELOPE_BYTES).await? {
+                Ok(number) => number,
+                Err(failure) => return Ok(Err(failure)),
+            };
+            let mut streams = self.link.open().await?;
+            streams.write_all(&protocol::encode(&Request::Attach { number })?).await?;
+            Ok(Ok(Process::new(self.link.clone(), call, streams, turns)))
+        };
+        settled(&self.link, PATIENCE, exchange).await
     }
 
     /// The whole file, or a failure of kind [`FailureKind::TooLarge`].
@@ -133,12 +152,7 @@ impl Guest {
         max_bytes: usize,
         patience: Duration,
     ) -> Result<T> {
-        let encoded = protocol::encode(&request).ok();
-        drop(request);
-        let Some(request) = encoded.filter(|bytes| bytes.len() <= MAX_REQUEST_BYTES) else {
-            let message = format!("at most {} MiB can be sent at once", MAX_WRITE_BYTES >> 20);
-            return Err(GuestError::Failed(Failure::new(FailureKind::TooLarge, message)));
-        };
+        let request = encoded(request)?;
         let _turn = self.turns.acquire().await;
         let exchange = async {
             let mut stream = self.link.open().await?;
@@ -146,10 +160,27 @@ impl Guest {
             let max_bytes = max_bytes.saturating_add(ENVELOPE_BYTES);
             protocol::receive::<std::result::Result<T, Failure>>(&mut stream, max_bytes).await
         };
-        match within(patience, exchange).await {
-            Ok(reply) => reply.map_err(GuestError::Failed),
-            Err(error) => Err(GuestError::Gone(self.link.close(error))),
-        }
+        settled(&self.link, patience, exchange).await
+    }
+}
+
+fn encoded(request: Request) -> Result<Vec<u8>> {
+    let encoded = protocol::encode(&request).ok();
+    encoded.filter(|bytes| bytes.len() <= MAX_REQUEST_BYTES).ok_or_else(|| {
+        let message = format!("at most {} MiB can be sent at once", MAX_WRITE_BYTES >> 20);
+        GuestError::Failed(Failure::new(FailureKind::TooLarge, message))
+    })
+}
+
+/// A guest that breaks off an exchange, or takes too long over it, is given up.
+pub(crate) async fn settled<T>(
+    link: &Link,
+    patience: Duration,
+    exchange: impl Future<Output = io::Result<std::result::Result<T, Failure>>>,
+) -> Result<T> {
+    match within(patience, exchange).await {
+        Ok(reply) => reply.map_err(GuestError::Failed),
+        Err(error) => Err(GuestError::Gone(link.close(error))),
     }
 }
 

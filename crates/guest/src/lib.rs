@@ -9,16 +9,18 @@ mod error;
 mod inside;
 mod link;
 mod listener;
+mod process;
 mod protocol;
 
 pub use calls::{
     Entry, EntryKind, Exceeded, Exec, Exit, LeftOut, Line, LineRange, Lines, Listing, Match,
-    Matches, Output, SearchLimits, Settings, SideWork,
+    Matches, Output, SearchLimits, Settings, SideWork, Spawn,
 };
 pub use client::Guest;
 pub use error::{Failure, FailureKind, GuestError};
 pub use inside::{Cgroup, serve};
 pub use listener::{Connection, Listener};
+pub use process::Process;
 
 /// Where commands run, and what relative paths start from.
 pub const WORKSPACE: &str = "/workspace";

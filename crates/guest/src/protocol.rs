@@ -3,6 +3,9 @@
 //! Each end first sends a greeting, and the host its settings. From then on the stream is
 //! multiplexed. A call is a substream with one request and one reply; resetting it cancels the call.
 //! A connection is a substream too, which the host opens ahead: the guest never opens one.
+//!
+//! A spawned program takes two. The first is a call with two replies, the program's number and then
+//! its end. The second is its input and output, and so may be half closed, which rules out a reset.
 
 use std::io;
 
@@ -11,7 +14,7 @@ use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Exec, LineRange, MAX_WRITE_BYTES, SearchLimits};
+use crate::{Exec, LineRange, MAX_WRITE_BYTES, SearchLimits, Spawn};
 
 const MAGIC: &[u8; 8] = b"lockwork";
 const VERSION: u32 = 1;
@@ -20,12 +23,16 @@ const MAX_SUBSTREAMS: usize = 256;
 pub const MAX_CONNECTIONS: usize = MAX_SUBSTREAMS / 2;
 /// The answer to [`Request::Accept`], once a command has connected. Its bytes follow.
 pub const ACCEPTED: &[u8] = b"+";
+/// What the host sends on the call of a spawned program, once it waits for that to end.
+pub const ENDING: &[u8] = b".";
+/// How much of a spawned program's errors is kept.
+pub const KEPT_ERROR_BYTES: usize = 16 << 10;
 
 /// Room in a message for all but its payload.
 pub const ENVELOPE_BYTES: usize = 16 << 10;
 pub const MAX_REQUEST_BYTES: usize = MAX_WRITE_BYTES + ENVELOPE_BYTES;
 
-/// The reply to each but `Accept` is a `Result<_, Failure>` of what its method on `Guest` returns.
+/// The reply to a call is a `Result<_, Failure>` of what its method on `Guest` returns.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Exec(Exec),
@@ -37,6 +44,8 @@ pub enum Request {
     SideWork { base_sha: String },
     Listen { port: u16 },
     Accept { port: u16 },
+    Spawn(Spawn),
+    Attach { number: u64 },
 }
 
 pub fn multiplexing() -> yamux::Config {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::AsyncWriteExt as _;
 use lockwork_core::{Code, Error};
-use lockwork_guest::{Exec, Guest, GuestError, Settings, SideWork};
+use lockwork_guest::{Exec, Guest, GuestError, Settings, SideWork, Spawn};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio_util::compat::TokioAsyncReadCompatExt;
 
@@ -103,4 +103,14 @@ async fn side_work_is_bounded_whatever_is_offered() {
     let reply = postcard::to_stdvec(&Ok::<_, ()>(offered)).unwrap();
     let taken = answering(framed(&reply)).await.side_work("0").await.unwrap();
     assert_eq!(taken, vec![work("short".into()); SideWork::MAX_COUNT]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_a_spawned_program_is_bounded_in_size_and_time() {
+    let started = framed(&postcard::to_stdvec(&Ok::<u64, ()>(1)).unwrap());
+    for (then, why) in [(&1_000_000_u32.to_le_bytes()[..], "is too long"), (b"", "answering")] {
+        let guest = answering([&started, then].concat()).await;
+        let process = guest.spawn(Spawn { argv: Vec::new(), env: [].into() }).await.unwrap();
+        assert!(why_gone(process.ending().await).ends_with(why));
+    }
 }

@@ -1,7 +1,7 @@
 //! Starting commands, waiting for them, and reaping every orphan in the sandbox.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -19,8 +19,8 @@ use tokio::task::spawn_local;
 
 use super::output::{Recorder, SavedOutputs};
 use super::processes::{self, Family};
-use super::watchdog::{Cgroup, Watchdog};
-use crate::{Exec, Exit, Failure, Output, Settings};
+use super::watchdog::{Cgroup, Watch, Watchdog};
+use crate::{Exceeded, Exec, Exit, Failure, Output, Settings};
 
 pub struct Commands {
     settings: Settings,
@@ -44,60 +44,55 @@ impl Commands {
     }
 
     pub async fn run(&self, exec: &Exec) -> Result<Output, Failure> {
-        let Some((program, args)) = exec.argv.split_first() else {
-            return Err(Failure::other("there is no command to run"));
+        let merged = || {
+            let (reader, writer) = pipe_from_child()?;
+            io::Result::Ok((reader, [Stdio::null(), writer.try_clone()?.into(), writer.into()]))
         };
-        self.supervise(program, args, exec).await.map_err(|error| Failure::io(program, &error))
+        let (mut reader, streams) = merged().map_err(|error| Failure::io("a pipe", &error))?;
+        let mut child = self.start_child(&exec.argv, &BTreeMap::new(), streams).await?;
+
+        let mut recorder = Recorder::new(exec.keep_bytes, child.number, &self.saved);
+        let exit = tokio::select! {
+            biased;
+            exit = child.exit() => exit,
+            () = tokio::time::sleep(exec.timeout) => Exit::TimedOut,
+            never = recorder.follow(&mut reader) => match never {},
+        };
+        let exceeded = match exit {
+            Exit::TimedOut => child.kill().await,
+            Exit::Code(_) | Exit::Signal(_) => child.leave_background_alive(),
+        };
+        Ok(recorder.finish(reader, exit, exceeded))
     }
 
-    async fn supervise(&self, program: &str, args: &[String], exec: &Exec) -> io::Result<Output> {
+    /// `streams` are its input, output and errors.
+    pub async fn start_child(
+        &self,
+        argv: &[String],
+        added: &BTreeMap<String, String>,
+        [input, output, errors]: [Stdio; 3],
+    ) -> Result<Child<'_>, Failure> {
+        let Some((program, args)) = argv.split_first() else {
+            return Err(Failure::other("there is no command to run"));
+        };
         self.started.set(self.started.get() + 1);
         let number = self.started.get();
         let family = Family::numbered(number);
         let watch = self.watchdog.watch(family).await;
 
-        let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-        let mut reader = pipe::Receiver::from_owned_fd(reader)?;
-        let leader = self.spawn(program, args, family, writer)?;
+        let spawn = || {
+            // Given a bare name and a new PATH, std would fork instead of using posix_spawn.
+            let mut command = Command::new(self.locate(program)?);
+            command.arg0(program).args(args).env_clear().envs(&self.settings.env).envs(added);
+            command.process_group(0).stdin(input).stdout(output).stderr(errors);
+            family.claim_next_child()?;
+            io::Result::Ok(Pid::from_child(&command.spawn()?))
+        };
+        let leader = spawn().map_err(|error| Failure::io(program, &error))?;
         // No await since the spawn, so the reaper cannot have seen this process yet.
-        let (exited, exit) = oneshot::channel();
+        let (exited, status) = oneshot::channel();
         self.waiting.borrow_mut().insert(leader, exited);
-        let running = Running { leader, family };
-
-        let mut recorder = Recorder::new(exec.keep_bytes, number, &self.saved);
-        let status = tokio::select! {
-            biased;
-            status = exit => status.ok(),
-            () = tokio::time::sleep(exec.timeout) => None,
-            never = recorder.follow(&mut reader) => match never {},
-        };
-        let exit = match status {
-            Some(status) => {
-                running.leave_background_alive();
-                let code = status.exit_status().map(Exit::Code);
-                code.unwrap_or(Exit::Signal(status.terminating_signal().unwrap_or_default()))
-            }
-            None => {
-                processes::until_dead(running.kill()).await;
-                Exit::TimedOut
-            }
-        };
-        Ok(recorder.finish(reader, exit, watch.verdict()))
-    }
-
-    fn spawn(
-        &self,
-        program: &str,
-        args: &[String],
-        family: Family,
-        output: OwnedFd,
-    ) -> io::Result<Pid> {
-        // Given a bare name and a new PATH, std would fork instead of using posix_spawn.
-        let mut command = Command::new(self.locate(program)?);
-        command.arg0(program).args(args).env_clear().envs(&self.settings.env).process_group(0);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        family.claim_next_child()?;
-        Ok(Pid::from_child(&command.spawn()?))
+        Ok(Child { number, status, running: Running { leader, family }, watch })
     }
 
     fn locate(&self, program: &str) -> io::Result<PathBuf> {
@@ -125,6 +120,43 @@ impl Commands {
     }
 }
 
+pub fn pipe_from_child() -> io::Result<(pipe::Receiver, OwnedFd)> {
+    let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    Ok((pipe::Receiver::from_owned_fd(reader)?, writer))
+}
+
+pub fn pipe_to_child() -> io::Result<(pipe::Sender, OwnedFd)> {
+    let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    Ok((pipe::Sender::from_owned_fd(writer)?, reader))
+}
+
+/// A process under watch. Each way to let go of it gives the limit that it is to report.
+pub struct Child<'a> {
+    pub number: u64,
+    status: oneshot::Receiver<WaitStatus>,
+    running: Running,
+    watch: Watch<'a>,
+}
+
+impl Child<'_> {
+    pub async fn exit(&mut self) -> Exit {
+        let Ok(status) = (&mut self.status).await else { return Exit::TimedOut };
+        let code = status.exit_status().map(Exit::Code);
+        code.unwrap_or(Exit::Signal(status.terminating_signal().unwrap_or_default()))
+    }
+
+    pub fn leave_background_alive(self) -> Option<Exceeded> {
+        std::mem::forget(self.running);
+        self.watch.verdict()
+    }
+
+    /// Returns when its whole family is dead.
+    pub async fn kill(self) -> Option<Exceeded> {
+        processes::until_dead(self.running.kill()).await;
+        self.watch.verdict()
+    }
+}
+
 /// A command that has not exited. Dropping it, as a canceled call does, kills its family.
 struct Running {
     leader: Pid,
@@ -132,10 +164,6 @@ struct Running {
 }
 
 impl Running {
-    fn leave_background_alive(self) {
-        std::mem::forget(self);
-    }
-
     fn kill(self) -> Vec<Pid> {
         let killed = self.family.kill(Some(self.leader));
         std::mem::forget(self);

@@ -8,6 +8,7 @@ mod ports;
 mod processes;
 mod search;
 mod side_work;
+mod spawned;
 mod walk;
 mod watchdog;
 
@@ -26,6 +27,7 @@ use tokio_util::compat::TokioAsyncReadCompatExt;
 
 use self::commands::Commands;
 use self::ports::Ports;
+use self::spawned::Spawned;
 pub use self::watchdog::Cgroup;
 use crate::protocol::{self, MAX_REQUEST_BYTES, Request};
 use crate::{Failure, WORKSPACE};
@@ -52,11 +54,12 @@ pub fn serve(stream: UnixStream, cgroup: Option<Cgroup>) -> io::Result<()> {
         let settings = protocol::receive(&mut stream, MAX_REQUEST_BYTES).await?;
         let commands = Commands::start(settings, cgroup)?;
         let ports = Rc::new(Ports::new());
+        let spawned = Rc::new(Spawned::default());
 
         let mut host =
             yamux::Connection::new(stream, protocol::multiplexing(), yamux::Mode::Server);
         while let Some(Ok(call)) = poll_fn(|cx| host.poll_next_inbound(cx)).await {
-            spawn_local(answer(call, Rc::clone(&commands), Rc::clone(&ports)));
+            spawn_local(answer(call, Rc::clone(&commands), Rc::clone(&ports), Rc::clone(&spawned)));
         }
         Ok(())
     })
@@ -66,11 +69,14 @@ async fn answer(
     mut call: yamux::Stream,
     commands: Rc<Commands>,
     ports: Rc<Ports>,
+    spawned: Rc<Spawned>,
 ) -> io::Result<()> {
-    let request = protocol::receive(&mut call, MAX_REQUEST_BYTES).await?;
-    if let Request::Accept { port } = request {
-        return ports.carry_next(port, call).await;
-    }
+    let request = match protocol::receive(&mut call, MAX_REQUEST_BYTES).await? {
+        Request::Accept { port } => return ports.carry_next(port, call).await,
+        Request::Spawn(spawn) => return spawned.keep(&commands, &spawn, call).await,
+        Request::Attach { number } => return spawned.attach(number, call),
+        request => request,
+    };
     let mut unexpected = [0];
     let reply = tokio::select! {
         reply = perform(request, &commands, &ports) => reply?,
@@ -84,7 +90,9 @@ async fn perform(request: Request, commands: &Commands, ports: &Ports) -> io::Re
     match request {
         Request::Exec(exec) => protocol::encode(&commands.run(&exec).await),
         Request::Listen { port } => protocol::encode(&ports.listen(port)),
-        Request::Accept { .. } => Err(io::Error::other("a connection is not a call")),
+        Request::Accept { .. } | Request::Spawn(_) | Request::Attach { .. } => {
+            Err(io::Error::other("a stream is not a call"))
+        }
         Request::SideWork { base_sha } => {
             protocol::encode(&side_work::collect(commands, &base_sha).await)
         }

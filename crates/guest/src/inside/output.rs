@@ -13,7 +13,7 @@ use tokio::net::unix::pipe;
 
 use crate::{Exceeded, Exit, Output, TMP};
 
-const CHUNK_BYTES: usize = 64 << 10;
+pub const CHUNK_BYTES: usize = 64 << 10;
 
 /// The files of long outputs. The oldest go first, so that they cannot reach the disk limit.
 pub struct SavedOutputs {

@@ -13,6 +13,7 @@ mod limits;
 mod namespaces;
 mod ordinary_user;
 mod side_work;
+mod spawning;
 mod toolchains;
 mod world;
 
@@ -94,6 +95,7 @@ fn suites() -> [Suite; 3] {
         lifetime::CASES,
         limits::CASES,
         side_work::CASES,
+        spawning::CASES,
     ]
     .concat();
     let unreadable = limits::unreadable::CASES;
