@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
+use super::client::Client;
 use super::request::text_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +14,7 @@ pub enum Purpose {
     Agent,
     /// The request offers the tool `reportReview`.
     Review,
-    /// It does not, and its system prompt starts with "You summarise".
+    /// It does not, and its system prompt starts with "You summarise". Or a program asks for its summary.
     Compaction,
 }
 
@@ -31,6 +32,10 @@ impl Head {
         head
     }
 
+    pub fn client(&self) -> Client {
+        Client::of(self.system.as_deref().unwrap_or_default())
+    }
+
     pub fn purpose(&self) -> Purpose {
         if self.tools.iter().flatten().any(|tool| tool == "reportReview") {
             Purpose::Review
@@ -46,15 +51,30 @@ impl Head {
     }
 }
 
+pub(super) fn is_system(message: &Value) -> bool {
+    message["role"] == "system" || message["role"] == "developer"
+}
+
 #[derive(Deserialize)]
 struct Tool {
     name: Option<String>,
     function: Option<Box<Tool>>,
+    description: Option<String>,
+    /// Those of a namespace.
+    tools: Option<Vec<Tool>>,
 }
 
 impl Tool {
-    fn name(self) -> Option<String> {
-        self.name.or_else(|| self.function?.name)
+    fn names(self) -> Vec<String> {
+        if let Some(tools) = self.tools {
+            return tools.into_iter().flat_map(Self::names).collect();
+        }
+        // Codex's `exec` has a heading for each tool that a script can call, ending in its real name.
+        let scripted = self.description.filter(|_| self.name.as_deref() == Some("exec"));
+        let headings =
+            scripted.iter().flat_map(|it| it.lines()).filter(|it| it.starts_with("### `"));
+        let inner = headings.filter_map(|it| it.rsplit('`').nth(1)).map(str::to_owned);
+        self.name.or_else(|| self.function?.name).into_iter().chain(inner).collect()
     }
 }
 
@@ -71,9 +91,9 @@ impl<'de> Visitor<'de> for &mut Head {
                 "system" | "instructions" => self.system = Some(text_of(&fields.next_value()?)),
                 "tools" => {
                     let tools: Vec<Tool> = fields.next_value()?;
-                    self.tools = Some(tools.into_iter().filter_map(Tool::name).collect());
+                    self.tools = Some(tools.into_iter().flat_map(Tool::names).collect());
                 }
-                "messages" => fields.next_value_seed(&mut *self)?,
+                "messages" | "input" => fields.next_value_seed(&mut *self)?,
                 _ => drop(fields.next_value::<IgnoredAny>()?),
             }
             self.stop_if_complete()?;
@@ -81,11 +101,15 @@ impl<'de> Visitor<'de> for &mut Head {
         Ok(())
     }
 
-    /// Chat has its system prompt as the first message.
+    /// Chat has its system prompt as the first message, and Codex may put its tools before that.
     fn visit_seq<A: SeqAccess<'de>>(self, mut messages: A) -> Result<(), A::Error> {
-        if let Some(first) = messages.next_element::<Value>()?
-            && (first["role"] == "system" || first["role"] == "developer")
-        {
+        let mut first = messages.next_element::<Value>()?.unwrap_or_default();
+        if first["type"] == "additional_tools" {
+            let tools = Vec::<Tool>::deserialize(&first["tools"]).map_err(de::Error::custom)?;
+            self.tools = Some(tools.into_iter().flat_map(Tool::names).collect());
+            first = messages.next_element()?.unwrap_or_default();
+        }
+        if self.system.is_none() && is_system(&first) {
             self.system = Some(text_of(&first["content"]));
         }
         self.stop_if_complete()?;

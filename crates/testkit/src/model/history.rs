@@ -115,7 +115,10 @@ fn from_responses(item: &Value) -> Option<Item> {
             seal: Some(text_of(&item["encrypted_content"])),
         }),
         Some("function_call") => Some(call(&item["call_id"], &item["arguments"])),
-        Some("function_call_output") => Some(result(&item["call_id"], &item["output"])),
+        Some("custom_tool_call") => Some(call(&item["call_id"], &"{}".into())),
+        Some("function_call_output" | "custom_tool_call_output") => {
+            Some(result(&item["call_id"], &item["output"]))
+        }
         _ => spoken(item, &item["content"]),
     }
 }
@@ -153,7 +156,7 @@ fn result(id: &Value, output: &Value) -> Item {
     Item::Result(ToolResult { id: text_of(id), text, is_error: error.is_some() })
 }
 
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 

@@ -1,5 +1,6 @@
 //! A real HTTP server that plays a [`Script`] in any of the three wire formats.
 
+mod client;
 mod fault;
 mod head;
 mod history;
@@ -8,6 +9,7 @@ mod script;
 mod server;
 mod step;
 mod stream;
+mod whole;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -90,6 +92,16 @@ impl ScriptedModel {
 
     pub fn requests_for(&self, purpose: Purpose) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.purpose == purpose).collect()
+    }
+
+    /// The usage that all replies so far have reported, or were about to when they were cut.
+    pub fn tokens_served(&self) -> Tokens {
+        self.requests().iter().fold(Tokens::default(), |sum, Request { served, .. }| Tokens {
+            input: sum.input + served.input,
+            output: sum.output + served.output,
+            cache_read: sum.cache_read + served.cache_read,
+            cache_write: sum.cache_write + served.cache_write,
+        })
     }
 
     /// The headers of each request for the list of models, which only [`KEY`](Self::KEY) may see.

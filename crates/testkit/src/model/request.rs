@@ -6,9 +6,9 @@ use axum::body::Bytes;
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-use super::head::Head;
-use super::history::{Item, items};
-use super::{Purpose, Wire};
+use super::head::{Head, is_system};
+use super::history::{Item, items, list};
+use super::{Purpose, Tokens, Wire};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -20,6 +20,8 @@ pub struct Request {
     pub arrived: Instant,
     /// When the last of the reply was handed to the connection, or the client left.
     pub finished: Option<Instant>,
+    /// The usage in its reply. A rejection has none.
+    pub served: Tokens,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,10 +42,17 @@ impl Request {
         serde_json::from_slice(&self.body).expect("a JSON request")
     }
 
+    /// With every system message, wherever in the history it stands.
     pub fn system_prompt(&self) -> String {
-        Head::of(&self.body).system.unwrap_or_default()
+        let json = self.json();
+        let messages =
+            list(&json["messages"]).chain(list(&json["input"])).filter(|it| is_system(it));
+        let parts = [&json["system"], &json["instructions"]].into_iter();
+        let parts = parts.chain(messages.map(|it| &it["content"])).map(text_of);
+        Vec::from_iter(parts.filter(|it| !it.is_empty())).join("\n")
     }
 
+    /// As the client names them, with those that Codex offers inside its `exec`.
     pub fn tool_names(&self) -> Vec<String> {
         Head::of(&self.body).tools.unwrap_or_default()
     }
@@ -76,6 +85,17 @@ impl Request {
     /// How many bytes at the start of the body are the same as in `earlier`.
     pub fn bytes_shared_with(&self, earlier: &Self) -> usize {
         self.body.iter().zip(&earlier.body).take_while(|(a, b)| a == b).count()
+    }
+
+    pub(super) fn wants_a_stream(&self) -> bool {
+        let has = |text: &[u8]| self.body.windows(text.len()).any(|it| it == text);
+        // The first spares a benchmark the parsing.
+        has(br#""stream":true"#)
+            || serde_json::from_slice(&self.body).is_ok_and(|it: Value| it["stream"] == true)
+    }
+
+    pub(super) fn ends_by_asking(&self, words: &str) -> bool {
+        self.user_texts().last().is_some_and(|it| it.contains(words))
     }
 
     fn pick<T>(&self, wanted: impl Fn(Item) -> Option<T>) -> Vec<T> {

@@ -18,7 +18,9 @@ use tokio::sync::oneshot;
 use super::fault::Rejection;
 use super::head::Head;
 use super::step::Delivery;
-use super::{Fault, Purpose, Request, Script, ScriptedModel, Step, Tokens, Wire, history, stream};
+use super::{
+    Fault, Purpose, Request, Script, ScriptedModel, Step, Tokens, Wire, history, stream, whole,
+};
 
 /// Only there so that a broken test ends.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -69,9 +71,18 @@ pub(super) fn serve(
 
 async fn answer(stage: Arc<Stage>, wire: Wire, headers: HeaderMap, body: Bytes) -> Response {
     let arrived = Instant::now();
-    let purpose = Head::of(&body).purpose();
-    let request = Request { wire, purpose, headers, body, arrived, finished: None };
-    let (number, step, tokens) = stage.admit(&request);
+    let head = Head::of(&body);
+    let (purpose, client, served) = (head.purpose(), head.client(), Tokens::default());
+    let mut request = Request { wire, purpose, headers, body, arrived, finished: None, served };
+    if let Some(mark) = client.compaction_mark()
+        && (head.system.is_some_and(|it| it.contains(mark)) || request.ends_by_asking(mark))
+    {
+        request.purpose = Purpose::Compaction;
+    }
+    let (number, mut step, tokens) = stage.admit(&request);
+    let offered = head.tools.unwrap_or_default();
+    step.calls.iter_mut().for_each(|call| client.word(call, &offered));
+    let is_streamed = request.wants_a_stream();
     let finish = Finish { stage, number };
     if let Some(hook) = step.when_requested.clone()
         && tokio::task::spawn_blocking(move || hook(&request)).await.is_err()
@@ -83,6 +94,7 @@ async fn answer(stage: Arc<Stage>, wire: Wire, headers: HeaderMap, body: Bytes) 
     let events = || stream::events(wire, &step, number, tokens);
     let body = match &step.delivery {
         Delivery::Rejected(fault) => return rejected(fault.rejection(wire)),
+        _ if !is_streamed => return unstreamed(wire, &step, events().whole(), finish).await,
         Delivery::Whole => Body::from(events().whole()),
         Delivery::Cut => Body::from(events().parted().0),
         Delivery::BrokenBy(fault) => {
@@ -100,6 +112,22 @@ async fn answer(stage: Arc<Stage>, wire: Wire, headers: HeaderMap, body: Bytes) 
         }
     };
     Response::builder().header("content-type", "text/event-stream").body(body).expect("a response")
+}
+
+async fn unstreamed(wire: Wire, step: &Step, stream: String, _finish: Finish) -> Response {
+    let mut body = whole::gathered(wire, &stream);
+    match &step.delivery {
+        Delivery::Whole => {}
+        Delivery::Rejected(fault) | Delivery::BrokenBy(fault) => {
+            return rejected(fault.rejection(wire));
+        }
+        Delivery::Cut => body.truncate(body.floor_char_boundary(body.len() / 2)),
+        Delivery::Held(release) => release.released().await,
+    }
+    Response::builder()
+        .header("content-type", "application/json")
+        .body(body.into())
+        .expect("a response")
 }
 
 fn list_models(stage: &Stage, headers: HeaderMap) -> Response {
@@ -169,7 +197,9 @@ impl Stage {
             .next_step(request)
             .unwrap_or_else(|reason| Step::fails(Fault::InvalidRequest(reason)));
         let tokens = step.tokens.unwrap_or_else(|| state.plausible_tokens(request, &step));
-        state.requests.push(request.clone());
+        let is_rejected = matches!(step.delivery, Delivery::Rejected(_));
+        let served = if is_rejected { Tokens::default() } else { tokens };
+        state.requests.push(Request { served, ..request.clone() });
         self.changed.notify_all();
         (state.requests.len(), step, tokens)
     }

@@ -29,6 +29,8 @@ pub(super) struct Call {
     pub id: Option<String>,
     pub tool: String,
     pub arguments: String,
+    /// The arguments are plain text, as Responses allows for a custom tool.
+    pub is_freeform: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -116,7 +118,8 @@ impl Step {
     }
 
     pub fn and_calls_raw(mut self, tool: &str, arguments: &str) -> Self {
-        self.calls.push(Call { id: None, tool: tool.to_owned(), arguments: arguments.to_owned() });
+        let (tool, arguments) = (tool.to_owned(), arguments.to_owned());
+        self.calls.push(Call { id: None, tool, arguments, is_freeform: false });
         self
     }
 

@@ -82,20 +82,19 @@ impl Output {
     }
 
     fn call(&mut self, id: &str, call: &Call) {
-        let opening =
-            json!({"type": "function_call", "call_id": id, "name": call.tool, "arguments": ""});
-        let item = self.open("fc", opening);
+        let (kind, prefix, field) = match call.is_freeform {
+            true => ("custom_tool_call", "ctc", "input"),
+            false => ("function_call", "fc", "arguments"),
+        };
+        let item =
+            self.open(prefix, json!({"type": kind, "call_id": id, "name": call.tool, field: ""}));
         let place = json!({"item_id": item["id"], "output_index": self.items.len()});
         let arguments = call.arguments.as_str();
         self.events.push_halves(arguments, |events, half| {
-            emit(events, "function_call_arguments.delta", with(&place, "delta", half));
+            emit(events, &format!("{kind}_{field}.delta"), with(&place, "delta", half));
         });
-        emit(
-            &mut self.events,
-            "function_call_arguments.done",
-            with(&place, "arguments", arguments),
-        );
-        self.close(with(&item, "arguments", arguments));
+        emit(&mut self.events, &format!("{kind}_{field}.done"), with(&place, field, arguments));
+        self.close(with(&item, field, arguments));
     }
 
     fn open(&mut self, prefix: &str, mut item: Value) -> Value {
