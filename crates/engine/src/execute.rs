@@ -5,6 +5,7 @@ mod byline;
 mod earlier;
 mod equipment;
 mod ground;
+mod program;
 mod propose;
 mod publish;
 mod round;
@@ -13,6 +14,7 @@ mod set_up;
 mod turn;
 mod verify;
 mod watch;
+mod withheld;
 
 use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
@@ -37,7 +39,7 @@ use crate::log::{Log, mask, masked};
 use crate::network::{DeniedHosts, Outlet};
 use crate::queue::Turn;
 use crate::warrant::Warrant;
-use crate::{Engine, Launched, Means, blocking, keep};
+use crate::{Engine, Launched, Means, OnHost, blocking, keep};
 
 /// One owner's execution of one run.
 struct Execution<'a> {
@@ -50,6 +52,7 @@ struct Execution<'a> {
     terms: Terms,
     outlet: Outlet,
     agent: Option<ResolvedAgent>,
+    on_host: Option<OnHost>,
     near_caps: Arc<Mutex<Vec<Payer>>>,
     masker: Arc<Masker>,
     log: Log,
@@ -152,7 +155,7 @@ impl Engine {
             admitted?;
             self.warrant(&run.spec, launched.login.clone(), means).await
         };
-        let Warrant { origin, destination, terms, outlet, agent } = match warrant.await {
+        let Warrant { origin, destination, terms, outlet, agent, on_host } = match warrant.await {
             Ok(warrant) => warrant,
             Err(mut error) => {
                 let status =
@@ -181,6 +184,7 @@ impl Engine {
             terms,
             outlet,
             agent,
+            on_host,
             near_caps: Arc::default(),
             masker,
             log,

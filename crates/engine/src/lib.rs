@@ -23,6 +23,7 @@ mod models;
 mod network;
 mod permission;
 mod personal;
+mod programs;
 mod pull_requests;
 mod queue;
 mod read;
@@ -61,6 +62,7 @@ pub use crate::launch::{
 };
 pub use crate::models::Models;
 pub use crate::personal::{NewCredential, NewLink};
+pub use crate::programs::{OnHost, Programs};
 pub use crate::pull_requests::OutcomeLine;
 pub use crate::read::{Follower, RunQuery, WorkRequest};
 pub use crate::relaunch::{Publish, Rerun};
@@ -95,6 +97,7 @@ pub struct Means {
     /// For every commit but those of this machine's user's own runs.
     pub signer: Option<Signer>,
     pub sandboxes: Backends,
+    pub programs: Programs,
     /// The host's own way to the network.
     pub upstream: Upstream,
     /// Hosts that set-up may read even at a private address.

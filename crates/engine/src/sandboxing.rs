@@ -16,6 +16,7 @@ pub(crate) fn spec(checkout: &Checkout) -> Result<Spec> {
         home: checkout.home(),
         tmp: checkout.tmp(),
         objects: checkout.mirror().object_folder(),
+        programs: Vec::new(),
         limits: Default::default(),
         env: Default::default(),
         image: None,

@@ -9,7 +9,7 @@ use lockwork_workspace::{Login, Origin};
 
 use crate::destination::{Destination, with_any_token};
 use crate::network::Outlet;
-use crate::{Engine, Means};
+use crate::{Engine, Means, OnHost};
 
 pub(crate) struct Warrant {
     pub origin: Origin,
@@ -19,6 +19,8 @@ pub(crate) struct Warrant {
     pub outlet: Outlet,
     /// A publication has none.
     pub agent: Option<ResolvedAgent>,
+    /// For an agent whose runtime has a program.
+    pub on_host: Option<OnHost>,
 }
 
 impl Engine {
@@ -39,8 +41,8 @@ impl Engine {
         }
         let terms = directory.terms(&spec.tenancy);
         terms.check_enabled()?;
-        terms.sandbox(spec.sandbox.as_deref())?;
-        let mut agent = None;
+        let sandbox = terms.sandbox(spec.sandbox.as_deref())?;
+        let (mut agent, mut on_host) = (None, None);
         if spec.publishes.is_none() {
             let pinned = directory.pinned_agent(
                 &spec.agent,
@@ -55,6 +57,13 @@ impl Engine {
                 spec.limits.max_cost_usd,
             )?;
             agent = Some(pinned);
+            on_host = means.programs.find(spec.runtime, Some(spec.repo.as_ref()));
+        }
+        // An image may have what this machine lacks.
+        if let Some(Err(error)) = on_host.as_ref().map(OnHost::ready)
+            && means.sandboxes.is_on_host(sandbox.map(str::parse).transpose()?).await
+        {
+            return Err(error);
         }
         let reviewer =
             (spec.deliver != Deliver::None).then(|| means.reviewer_for(spec)).transpose()?;
@@ -92,7 +101,7 @@ impl Engine {
         } else if spec.tenancy.repo_id.is_none() {
             origin = with_any_token(origin, &self.forges).await;
         }
-        Ok(Warrant { origin, destination, terms, outlet, agent })
+        Ok(Warrant { origin, destination, terms, outlet, agent, on_host })
     }
 }
 

@@ -16,8 +16,8 @@ use crate::error::broken;
 use crate::link::Link;
 use crate::protocol::{self, ENVELOPE_BYTES, MAX_CONNECTIONS, MAX_REQUEST_BYTES, Request};
 use crate::{
-    Exec, Failure, FailureKind, GuestError, LineRange, Lines, Listener, Listing, MAX_WRITE_BYTES,
-    Matches, Output, Process, SearchLimits, Settings, SideWork, Spawn,
+    Exec, Failure, FailureKind, Finding, GuestError, LineRange, Lines, Listener, Listing,
+    MAX_WRITE_BYTES, Matches, Output, Process, SearchLimits, Settings, SideWork, Sought, Spawn,
 };
 
 /// How long a guest may take, beyond a command's own timeout. It gives up on slow work sooner.
@@ -29,6 +29,7 @@ const MAX_CALLS: usize = 64;
 /// What the numbers and lengths around one line or entry can take in a reply.
 const ITEM_BYTES: usize = 48;
 const MAX_FILE_NAME_BYTES: usize = 1024;
+const MAX_FINDINGS_BYTES: usize = 256 << 10;
 
 type Result<T> = std::result::Result<T, GuestError>;
 
@@ -134,6 +135,11 @@ impl Guest {
         offered.retain(|work| work.name.len() <= SideWork::MAX_NAME_BYTES);
         offered.truncate(SideWork::MAX_COUNT);
         Ok(offered)
+    }
+
+    /// [`Sought::find`], among the sandbox's files.
+    pub async fn find(&self, sought: Sought) -> Result<Vec<Finding>> {
+        self.call(Request::Find(sought), MAX_FINDINGS_BYTES).await
     }
 
     /// Opens a port on the sandbox's loopback, whose connections come to the host.

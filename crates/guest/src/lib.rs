@@ -7,6 +7,7 @@ mod calls;
 mod client;
 mod error;
 mod inside;
+mod installed;
 mod link;
 mod listener;
 mod process;
@@ -19,6 +20,7 @@ pub use calls::{
 pub use client::Guest;
 pub use error::{Failure, FailureKind, GuestError};
 pub use inside::{Cgroup, serve};
+pub use installed::{Finding, Installed, Sought};
 pub use listener::{Connection, Listener};
 pub use process::Process;
 

@@ -14,7 +14,7 @@ use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Exec, LineRange, MAX_WRITE_BYTES, SearchLimits, Spawn};
+use crate::{Exec, LineRange, MAX_WRITE_BYTES, SearchLimits, Sought, Spawn};
 
 const MAGIC: &[u8; 8] = b"lockwork";
 const VERSION: u32 = 1;
@@ -42,6 +42,7 @@ pub enum Request {
     ListDirectory { path: String, max_entries: usize },
     Search { pattern: String, path: String, limits: SearchLimits },
     SideWork { base_sha: String },
+    Find(Sought),
     Listen { port: u16 },
     Accept { port: u16 },
     Spawn(Spawn),

@@ -10,7 +10,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use lockwork_broker::HostRule;
-use lockwork_core::{Code, Deliver, Error, ModelName, Result, Tier, Usd};
+use lockwork_core::{Code, Deliver, Error, ModelName, Result, RuntimeName, Tier, Usd};
 
 pub use self::document::Document;
 pub use self::file::ConfigFile;
@@ -38,6 +38,7 @@ pub struct Config {
 pub struct RunDefaults {
     pub deliver: Option<Deliver>,
     pub model: Option<ModelName>,
+    pub runtime: Option<RuntimeName>,
     pub max_steps: Option<u32>,
     /// In seconds.
     pub timeout: Option<u32>,

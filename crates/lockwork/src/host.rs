@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use etcetera::BaseStrategy;
 use lockwork_broker::Upstream;
 use lockwork_core::{Code, Error, Result};
-use lockwork_engine::{Engine, Home, Means, Models};
+use lockwork_engine::{Engine, Home, Means, Models, Programs};
 use lockwork_forge::Accounts;
 use lockwork_model::Providers;
 use lockwork_sandbox::{Backends, Env, HostView, Limits, Namespaces};
@@ -119,6 +119,7 @@ impl Host {
             signer: config.signing_key.as_deref().map(Signer::named),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),
+            programs: Programs::new(&self.env),
             upstream: Upstream::from_env(&self.env),
             registries: config.registries.clone(),
             sandbox_limits: self.sandbox_limits(config)?,

@@ -41,6 +41,7 @@ async fn measure() -> Result {
         objects: folder.path().join("objects"),
         limits: Limits::default(),
         env: Env::new(),
+        programs: Vec::new(),
         image: Some(IMAGE.into()),
         held: None,
     };

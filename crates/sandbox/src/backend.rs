@@ -1,5 +1,5 @@
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lockwork_core::{Error, Result};
 use lockwork_guest::Guest;
@@ -19,6 +19,19 @@ pub trait Backend: Send + Sync {
 
 /// In the `PATH` of a [`Spec`], it stands for the sandbox's own.
 pub const USUAL_PATH: &str = "$PATH";
+
+/// Beneath it a program's files keep their places, so that links among them hold. No command can
+/// move it, as one could a folder in /tmp.
+const PROGRAMS: &str = "/lockwork/program";
+
+/// Where a file of [`Spec::programs`] is inside.
+pub fn shown_program(on_host: &str) -> String {
+    format!("{PROGRAMS}{on_host}")
+}
+
+pub(crate) fn program_mount_point(on_host: &Path) -> PathBuf {
+    Path::new(PROGRAMS).join(on_host.strip_prefix("/").unwrap_or(on_host))
+}
 
 /// These go with the sandbox's own `PATH`, and would lead installers away from another.
 const ACTIVE_ENVIRONMENTS: [&str; 2] = ["CONDA_PREFIX", "VIRTUAL_ENV"];
@@ -41,6 +54,8 @@ pub struct Spec {
     pub tmp: PathBuf,
     /// Shown read-only at [`lockwork_guest::OBJECTS`].
     pub objects: PathBuf,
+    /// Files and folders by their real paths, each shown read-only at [`shown_program`].
+    pub programs: Vec<PathBuf>,
     pub limits: Limits,
     /// Added to the environment of every command.
     pub env: Env,
@@ -63,6 +78,7 @@ pub struct Sandbox {
     pub(crate) fate: watch::Receiver<Option<Error>>,
     pub(crate) backend: BackendName,
     pub(crate) has_cgroup: bool,
+    pub(crate) image_path: Option<String>,
 }
 
 impl Sandbox {
@@ -72,6 +88,11 @@ impl Sandbox {
 
     pub fn backend(&self) -> BackendName {
         self.backend
+    }
+
+    /// In a container, the `PATH` of its image.
+    pub fn image_path(&self) -> Option<&str> {
+        self.image_path.as_deref()
     }
 
     /// Resolves only if a limit ends the sandbox. Calls to the guest then fail with the same error.

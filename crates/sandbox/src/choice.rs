@@ -86,6 +86,21 @@ impl Backends {
             None => Arc::new(Automatic(self.clone())),
         }
     }
+
+    /// Whether that backend would show the host's programs, rather than an image's.
+    pub async fn is_on_host(&self, name: Option<BackendName>) -> bool {
+        match name {
+            Some(name) => name == BackendName::Namespaces,
+            None => self.try_namespaces().await.is_ok(),
+        }
+    }
+
+    /// Only starting one tells whether it can start.
+    async fn try_namespaces(&self) -> Result<()> {
+        let (spec, _scratch) = empty_spec(Limits::default(), None)?;
+        self.namespaces.start(spec).await?.stop().await;
+        Ok(())
+    }
 }
 
 struct Automatic(Backends);
@@ -99,6 +114,7 @@ impl Backend for Automatic {
             home: spec.home.clone(),
             tmp: spec.tmp.clone(),
             objects: spec.objects.clone(),
+            programs: spec.programs.clone(),
             limits: spec.limits,
             env: spec.env.clone(),
             image: spec.image.clone(),
@@ -109,9 +125,7 @@ impl Backend for Automatic {
 
     async fn toolchains(&self, image: Option<&str>) -> Result<String> {
         let on_host = async {
-            // Only starting one tells whether it can start.
-            let (spec, _scratch) = empty_spec(Limits::default(), None)?;
-            self.0.namespaces.start(spec).await?.stop().await;
+            self.0.try_namespaces().await?;
             self.0.namespaces.toolchains(image).await
         };
         or_else(on_host, self.0.either.toolchains(image)).await

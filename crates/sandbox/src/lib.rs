@@ -22,7 +22,7 @@ mod user;
 mod view;
 mod waiting;
 
-pub use backend::{Backend, Sandbox, Spec, USUAL_PATH};
+pub use backend::{Backend, Sandbox, Spec, USUAL_PATH, shown_program};
 pub use choice::{BackendName, Backends};
 pub use limits::{Limits, disk_reserve_bytes};
 pub use namespaces::Namespaces;

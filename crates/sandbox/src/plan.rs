@@ -21,6 +21,7 @@ pub struct Folders {
     pub home: OsString,
     pub tmp: OsString,
     pub objects: OsString,
+    pub programs: Vec<OsString>,
 }
 
 impl Folders {
@@ -34,6 +35,7 @@ impl Folders {
             home: resolve(&spec.home)?,
             tmp: resolve(&spec.tmp)?,
             objects: resolve(&spec.objects)?,
+            programs: spec.programs.iter().map(|it| resolve(it)).collect::<Result<_>>()?,
         })
     }
 }

@@ -97,7 +97,7 @@ impl Supervisor {
         let (verdict, fate) = watch::channel(None);
         tokio::spawn(reporter.follow(guest.clone(), guest_process, verdict));
         let Started { backend, has_cgroup, .. } = started;
-        Ok(Sandbox { guest, lifeline, fate, backend, has_cgroup })
+        Ok(Sandbox { guest, lifeline, fate, backend, has_cgroup, image_path: None })
     }
 }
 

@@ -9,11 +9,12 @@ use lockwork_workspace::{Checkout, SetUp};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::set_up::Installed;
+use super::withheld::Withheld;
 use super::{Execution, Ground};
 use crate::network::{Network, Phase};
 use crate::repo_config::RepoConfig;
-use crate::sandboxing;
 use crate::set_up_plan::SetUpPlan;
+use crate::{OnHost, sandboxing};
 
 /// For whatever runs commands on a tree that an agent may have touched.
 pub(super) struct Equipment {
@@ -118,29 +119,47 @@ impl Execution<'_> {
         access: Access<'_>,
         work: impl FnOnce(Guest) -> Work,
     ) -> Result<(Work::Output, bool)> {
-        let (sandbox, _network) = self.start_sandbox(checkout, ground, Some(access)).await?;
+        let (sandbox, _network) = self.start_with(None, checkout, ground, Some(access)).await?;
         let done = self.unless_canceled(work(sandbox.guest().clone())).await;
         let has_exceeded = sandbox.has_exceeded();
         sandbox.stop().await;
         Ok((done?, has_exceeded))
     }
 
-    /// Its network lasts until the handle is dropped. One that runs no commands needs no `access`.
+    /// For the agent. Its network lasts until the handle is dropped. One that runs no commands
+    /// needs no `access`.
     pub(super) async fn start_sandbox(
         &self,
         checkout: &Checkout,
         ground: &Ground,
         access: Option<Access<'_>>,
     ) -> Result<(Sandbox, Option<AbortOnDropHandle<()>>)> {
+        self.start_with(self.on_host.as_ref(), checkout, ground, access).await
+    }
+
+    async fn start_with(
+        &self,
+        program: Option<&OnHost>,
+        checkout: &Checkout,
+        ground: &Ground,
+        access: Option<Access<'_>>,
+    ) -> Result<(Sandbox, Option<AbortOnDropHandle<()>>)> {
+        let mut env = access.map(|access| environment(&ground.config, access)).unwrap_or_default();
+        let withheld = program.map(|_| Withheld::taken_from(&mut env)).unwrap_or_default();
         let sandbox = Spec {
+            programs: program.map(OnHost::parts).unwrap_or_default(),
             limits: self.means.sandbox_limits,
-            env: access.map(|access| environment(&ground.config, access)).unwrap_or_default(),
+            env,
             image: self.image(&ground.config),
             ..sandboxing::spec(checkout)?
         };
         let sandbox = self.backend()?.start(sandbox).await?;
         let Some(Access { network, .. }) = access else { return Ok((sandbox, None)) };
-        match network.attach(sandbox.guest()).await {
+        let equip = async {
+            withheld.give_to_commands(sandbox.guest()).await?;
+            network.attach(sandbox.guest()).await
+        };
+        match equip.await {
             Ok(network) => Ok((sandbox, Some(network))),
             Err(error) => {
                 sandbox.stop().await;

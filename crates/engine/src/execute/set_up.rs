@@ -98,6 +98,7 @@ impl Execution<'_> {
         ground: &Ground,
     ) -> Result<SetUp> {
         let outcome = async {
+            self.check_program(installation.checkout(), ground).await?;
             let network = self.network(Phase::SetUp, &ground.config)?;
             let access = Access { network: &network, has_set_up: true };
             let install = |guest| async move { self.run_set_up(&guest, plan).await };

@@ -96,6 +96,7 @@ async fn perform(request: Request, commands: &Commands, ports: &Ports) -> io::Re
         Request::SideWork { base_sha } => {
             protocol::encode(&side_work::collect(commands, &base_sha).await)
         }
+        Request::Find(sought) => on_path(sought.command.clone(), move |_| Ok(sought.find())).await,
         Request::ReadFile { path, max_bytes } => {
             on_path(path, move |path| files::read(path.as_ref(), max_bytes)).await
         }

@@ -5,6 +5,7 @@ mod disk;
 mod forge;
 mod git;
 mod model;
+mod runtimes;
 mod sandbox;
 mod server;
 
@@ -64,7 +65,15 @@ async fn machine_checks(host: &Host, args: &DoctorArgs) -> Vec<Check> {
     let (git, forge, models, sandbox) =
         tokio::join!(git::check(), forge::check(host), models, sandbox::checks(host, config, args));
     let disk = disk::checks(host, config).await;
-    [vec![git, config_file(host)], models, disk, sandbox, vec![forge]].concat()
+    [
+        vec![git, config_file(host)],
+        models,
+        disk,
+        sandbox,
+        runtimes::checks(host, config),
+        vec![forge],
+    ]
+    .concat()
 }
 
 fn config_file(host: &Host) -> Check {

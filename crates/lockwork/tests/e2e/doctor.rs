@@ -71,7 +71,7 @@ fn the_text_is_a_line_for_each_check_and_each_fix() {
     let ran = world.lockwork(["doctor", "--offline"]).exits(0);
     assert!(world.model().listings().is_empty());
     insta::with_settings!({filters => vec![
-        (r"(?m)^(?:ok  |warn)  (git|config|home|disk) .*(?:\n +fix: .*)?", "[$1]"),
+        (r"(?m)^(?:ok  |warn)  (git|config|home|disk|runtimes) .*(?:\n +fix: .*)?", "[$1]"),
         (r"started in .*", "started in [time]"),
         (r"(1.5 GiB a run); (hard|watchdog).*", "$1; [how]"),
     ]}, {
@@ -90,6 +90,7 @@ fn the_text_is_a_line_for_each_check_and_each_fix() {
         ok    processes  500 a run; watchdog, with a hard limit just above
         ok    files      1 GiB a run; watchdog
         ok    PATH       every folder on it shows in the sandbox
+        [runtimes]
         ok    forge      no token, which only a pull request needs
 
         Ready to run.

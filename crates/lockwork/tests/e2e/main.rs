@@ -19,6 +19,7 @@ mod identity;
 mod meter;
 mod models;
 mod network;
+mod programs;
 mod publishing;
 mod pull_requests;
 mod registries;

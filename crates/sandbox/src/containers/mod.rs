@@ -73,9 +73,10 @@ impl Backend for Containers {
 
         let mut env = started.image_env.clone();
         env.retain(|name, _| !DOWNLOAD_FOLDERS.contains(&name.as_str()));
-        env.entry("PATH".into()).or_insert_with(|| SYSTEM_PATH.join(":"));
+        let path = env.entry("PATH".into()).or_insert_with(|| SYSTEM_PATH.join(":")).clone();
         env.extend(FIXED_ENV.map(|(name, value)| (name.into(), value.into())));
-        warden.connect(started, overlaid(env, spec.env), spec.limits).await
+        let sandbox = warden.connect(started, overlaid(env, spec.env), spec.limits).await?;
+        Ok(Sandbox { image_path: Some(path), ..sandbox })
     }
 
     async fn toolchains(&self, image: Option<&str>) -> Result<String> {

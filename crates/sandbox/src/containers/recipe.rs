@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use super::claim::{Claim, HOME_LABEL};
 use super::daemon::Daemon;
 use super::{GUEST_PATH, Order};
+use crate::backend::program_mount_point;
 use crate::unavailable::unavailable;
 use crate::{etc, sandbox_user, sys, user};
 
@@ -51,6 +52,8 @@ pub fn recipe(
         Mount::new(&folders.tmp, "/var/tmp", Access::Write),
         Mount::new(&folders.objects, OBJECTS, Access::Read),
     ]);
+    let programs = folders.programs.iter().map(Path::new);
+    mounts.extend(programs.map(|part| Mount::new(part, program_mount_point(part), Access::Read)));
     let is_in_workspace = |volume: &&String| {
         Path::new(volume).parent().is_some_and(|above| above.starts_with(WORKSPACE))
     };

@@ -17,6 +17,7 @@ use rustix::mount::{
 };
 
 use super::{Doing, Step};
+use crate::backend::program_mount_point;
 use crate::plan::{Placement, Plan, What};
 use crate::{etc, sys};
 
@@ -43,6 +44,10 @@ pub fn build_and_enter(plan: &Plan) -> Step {
     ] {
         bind(source.as_ref(), inside(path.as_ref()), attributes)
             .doing(format_args!("mount {path}"))?;
+    }
+    for part in plan.folders.programs.iter().map(Path::new) {
+        bind(part, inside(&program_mount_point(part)), READ_ONLY)
+            .doing(format_args!("mount {}", part.display()))?;
     }
     write_own_files(plan).doing("write /etc")?;
     make_devices(plan).doing("make /dev")?;

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use lockwork_guest::{Exceeded, Exit, FailureKind, Process, Spawn};
+use lockwork_sandbox::{Spec, shown_program};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::world::{Inside, Stubborn, World, bash, failure};
@@ -15,6 +16,7 @@ crate::cases! {
     dropping_it_kills_its_family_and_only_that,
     one_that_will_not_end_is_killed,
     it_is_held_to_the_memory_limit,
+    a_program_of_the_hosts_shows_read_only_and_alone,
 }
 
 async fn spawn(inside: &Inside, script: &str) -> Process {
@@ -137,4 +139,20 @@ async fn it_is_held_to_the_memory_limit(mut world: World) {
     let ending = process.ending().await.unwrap();
     let exceeded = Exceeded::Memory { limit_bytes: 128 << 20 };
     assert_eq!((ending.exit, ending.exceeded), (Exit::Signal(9), Some(exceeded)));
+}
+
+async fn a_program_of_the_hosts_shows_read_only_and_alone(world: World) {
+    world.write(".tool/bin/tool", "#!/bin/sh\ncat ${0%/*}/../package/data\n");
+    world.write(".tool/package/data", "its data");
+    world.write(".tool/login", "a secret");
+    let top = world.path(".tool").canonicalize().unwrap();
+    let programs = vec![top.join("bin/tool"), top.join("package")];
+    let inside = world.try_start(Spec { programs, ..world.spec() }).await.unwrap();
+
+    let top = shown_program(top.to_str().unwrap());
+    assert_eq!(inside.say(&format!("{top}/bin/tool")).await, "its data");
+    assert_eq!(inside.say(&format!("ls -A {top}")).await, "bin\npackage");
+    for change in ["touch package/new", "touch bin/new", "echo >>bin/tool", "mv bin old"] {
+        inside.refuses(&format!("cd {top} && {change}")).await;
+    }
 }

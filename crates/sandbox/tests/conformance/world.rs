@@ -76,6 +76,7 @@ impl World {
             home: self.path(".lockwork/home"),
             tmp: self.path(".lockwork/tmp"),
             objects: self.path(".lockwork/objects"),
+            programs: Vec::new(),
             limits: Limits::default().overridden_by(&self.env).unwrap(),
             env: Env::new(),
             image: Some(daemon::IMAGE.into()),
