@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::meter::PromptSize;
 use crate::reply::{Reasoning, Reply};
 use crate::wire::{Encoded, Wire};
 
@@ -12,7 +13,7 @@ const BYTES_PER_TOKEN: u64 = 3;
 /// The markup that a provider puts around a message, a tool, a call or a result.
 const FRAME_BYTES: u64 = 48;
 /// The instructions that a provider adds to a request with tools.
-const PREAMBLE_BYTES: u64 = 1000;
+pub(crate) const PREAMBLE_BYTES: u64 = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
@@ -147,14 +148,13 @@ impl Conversation {
         self.reported_tokens.saturating_add(tokens_in(self.bytes_since_report))
     }
 
-    /// No token is shorter than a byte.
-    pub(crate) fn most_tokens(&self) -> u64 {
-        self.reported_tokens.saturating_add(self.bytes_since_report)
-    }
-
-    /// What earlier calls will have left in the provider's cache.
-    pub(crate) fn reported_tokens(&self) -> u64 {
-        self.reported_tokens
+    pub(crate) fn size(&self) -> PromptSize {
+        PromptSize {
+            // No token is shorter than a byte.
+            most: self.reported_tokens.saturating_add(self.bytes_since_report),
+            likely: self.estimated_tokens(),
+            cached: self.reported_tokens,
+        }
     }
 
     pub(crate) fn cache_key(&self) -> String {

@@ -1,7 +1,8 @@
-//! Talking to models: conversations, the providers' clients, prices and the meter.
+//! Talking to models: conversations, the providers' clients, prices, the meter and the proxy.
 //!
-//! [`Model::ask`] is the only way to call a [`Provider`], so every call is reserved before and
-//! settled after. This crate knows no sandbox and no SQL: budgets are behind [`Ledger`].
+//! [`Model::ask`] and the [`Proxy`] are the only ways to call a [`Provider`], and both reserve
+//! before and settle after with one meter. This crate knows no sandbox and no SQL: budgets are
+//! behind [`Ledger`].
 
 mod catalog;
 mod conversation;
@@ -12,6 +13,7 @@ mod meter;
 mod price;
 mod provider;
 mod providers;
+mod proxy;
 mod reply;
 mod retry;
 mod secrets;
@@ -25,6 +27,7 @@ pub use meter::{AskError, Ledger, Model};
 pub use price::{Price, Rates};
 pub use provider::{Call, Failure, Provider, Trouble};
 pub use providers::Providers;
+pub use proxy::{Halt, Proxy, ProxyRules};
 pub use reply::{Arguments, Reasoning, Reply, Stop, ToolCall};
 pub use settings::{Auth, HttpUrl, ModelSettings, ProviderSettings, Settings};
 pub use wire::Wire;

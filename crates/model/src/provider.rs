@@ -1,11 +1,12 @@
 //! One attempt at one call.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use lockwork_core::{Error, Usage};
 
+use crate::http::HttpProvider;
 use crate::{Conversation, ModelInfo, Reply, Wire};
 
 #[async_trait]
@@ -15,7 +16,17 @@ pub trait Provider: Send + Sync {
 
     /// The one source of the model's limits and price.
     fn info(&self) -> ModelInfo {
-        ModelInfo::unlisted(Wire::Chat)
+        ModelInfo::unlisted(self.wire())
+    }
+
+    fn wire(&self) -> Wire {
+        Wire::Chat
+    }
+
+    /// The client that can carry a program's own requests. No other crate has one, or can use one.
+    #[doc(hidden)]
+    fn over_http(self: Arc<Self>) -> Option<Arc<HttpProvider>> {
+        None
     }
 }
 

@@ -54,6 +54,12 @@ impl Providers {
     }
 
     pub fn default_model(&self) -> Result<ModelName> {
+        self.default_model_speaking(&[Wire::Messages, Wire::Responses, Wire::Chat])
+    }
+
+    /// Of the makers that are set up, prefers one that speaks any of `wires`. A model that the
+    /// operator chose stands, as does the only maker, so the caller must still check its wire.
+    pub fn default_model_speaking(&self, wires: &[Wire]) -> Result<ModelName> {
         if let Some(name) = self.get("LOCKWORK_MODEL") {
             return name.parse().map_err(|expected| {
                 not_configured(
@@ -68,7 +74,8 @@ impl Providers {
                 || own.is_some_and(|own| own.has_key() || own.base_url.is_some());
             is_set_up.then(|| ModelName { provider: wire.provider().to_owned(), id: id.to_owned() })
         };
-        let makers = [(Wire::Messages, DEFAULT_ANTHROPIC), (Wire::Responses, DEFAULT_OPENAI)];
+        let mut makers = [(Wire::Messages, DEFAULT_ANTHROPIC), (Wire::Responses, DEFAULT_OPENAI)];
+        makers.sort_by_key(|(wire, _)| !wires.contains(wire));
         let chosen = self.settings.default_model.clone();
         chosen.or_else(|| makers.into_iter().find_map(of_maker)).ok_or_else(|| {
             let hint = match self.settings.providers().keys().next() {

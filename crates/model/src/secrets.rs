@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 
 #[derive(Clone, Default)]
@@ -47,6 +48,17 @@ impl Secrets {
                 *text = text.replace(secret, "***");
             }
         }
+    }
+
+    /// The same for bytes that are passed on, which stay as they are unless they hold a secret.
+    pub fn masked(&self, bytes: Bytes, shortest: usize) -> Bytes {
+        let text = String::from_utf8_lossy(&bytes);
+        if !self.lock().iter().any(|secret| secret.len() >= shortest && text.contains(secret)) {
+            return bytes;
+        }
+        let mut text = text.into_owned();
+        self.mask(&mut text, shortest);
+        text.into()
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<String>> {

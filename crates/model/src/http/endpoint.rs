@@ -19,7 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_QUOTED_CHARS: usize = 500;
 /// A shorter key is a placeholder for a local server, and masking it would garble every word.
-const SHORTEST_SECRET: usize = 4;
+pub(super) const SHORTEST_SECRET: usize = 4;
 
 pub(crate) struct Endpoint {
     pub wire: Wire,

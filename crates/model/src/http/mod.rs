@@ -1,7 +1,9 @@
 //! The streaming HTTP client behind all three providers.
 
 mod endpoint;
+mod forward;
 mod rejection;
+mod tap;
 mod trial;
 
 use std::sync::Arc;
@@ -17,7 +19,9 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use sse_stream::SseByteStream;
 
 pub(crate) use endpoint::{Endpoint, Proxy};
+pub(crate) use forward::{Forwarded, Served};
 use rejection::Rejection;
+pub(crate) use tap::Tap;
 pub use trial::KeyTrial;
 
 use crate::key::{Key, KeySource};
@@ -30,8 +34,10 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Anything shorter may be an ordinary word of a reply.
 const SHORTEST_SECRET_IN_REPLY: usize = 16;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+const CLOSED_EARLY: &str = "the stream closed before its final event";
+const NOT_JSON: &str = "an event is not JSON";
 
-pub(crate) struct HttpProvider {
+pub struct HttpProvider {
     client: Client,
     info: ModelInfo,
     endpoint: Endpoint,
@@ -40,7 +46,7 @@ pub(crate) struct HttpProvider {
 }
 
 impl HttpProvider {
-    pub fn new(
+    pub(crate) fn new(
         name: &ModelName,
         info: ModelInfo,
         endpoint: Endpoint,
@@ -102,7 +108,7 @@ impl HttpProvider {
             let data = match events.next().await {
                 Some(Ok(event)) => event.data.unwrap_or_default(),
                 Some(Err(error)) => break endpoint::root_cause(&error),
-                None => break "the stream closed before its final event".to_owned(),
+                None => break CLOSED_EARLY.to_owned(),
             };
             let flow = wire.read(&data, &mut draft);
             call.report(draft.progress);
@@ -116,7 +122,7 @@ impl HttpProvider {
                 Ok(Flow::Failed(body)) => {
                     return Err(Rejection::in_stream(&body).failure(&self.endpoint));
                 }
-                Err(_) => break "an event is not JSON".to_owned(),
+                Err(_) => break NOT_JSON.to_owned(),
             }
         };
         if draft.is_whole_without_final_event(wire) {
@@ -156,6 +162,14 @@ impl Provider for HttpProvider {
 
     fn info(&self) -> ModelInfo {
         self.info
+    }
+
+    fn wire(&self) -> Wire {
+        self.endpoint.wire
+    }
+
+    fn over_http(self: Arc<Self>) -> Option<Arc<Self>> {
+        Some(self)
     }
 }
 

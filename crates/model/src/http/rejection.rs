@@ -7,9 +7,10 @@ use lockwork_core::{Code, Error};
 use regex::Regex;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Endpoint;
+use super::endpoint::SHORTEST_SECRET;
 use crate::wire::Dialect;
 use crate::{Failure, Trouble};
 
@@ -55,6 +56,8 @@ pub(super) struct Rejection {
     wait: Option<Duration>,
     message: String,
     lowercase_body: String,
+    /// Null if the body is not JSON.
+    json: Value,
 }
 
 impl Rejection {
@@ -77,6 +80,7 @@ impl Rejection {
             wait,
             message: message_in(&json).unwrap_or(body).to_owned(),
             lowercase_body: body.to_lowercase(),
+            json,
         }
     }
 
@@ -87,7 +91,18 @@ impl Rejection {
             wait: None,
             message: message_in(body).unwrap_or("no reason was given").to_owned(),
             lowercase_body: body.to_string().to_lowercase(),
+            json: body.clone(),
         }
+    }
+
+    /// The body, to be passed on. Written anew, so that no escape hides a secret from the mask.
+    pub fn masked_body(&self, endpoint: &Endpoint) -> String {
+        if !self.json.is_object() {
+            return json!({"error": {"message": endpoint.quote(&self.message)}}).to_string();
+        }
+        let mut body = self.json.to_string();
+        endpoint.secrets.mask(&mut body, SHORTEST_SECRET);
+        body
     }
 
     pub fn wants_classic_chat(&self) -> bool {

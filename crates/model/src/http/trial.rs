@@ -24,7 +24,7 @@ pub enum KeyTrial {
 }
 
 impl HttpProvider {
-    pub async fn try_key(&self) -> Result<KeyTrial> {
+    pub(crate) async fn try_key(&self) -> Result<KeyTrial> {
         let endpoint = &self.endpoint;
         let request = || self.client.get(endpoint.models_url()).timeout(TIMEOUT);
         let response = self.with_key(request).await.map_err(|failure| self.error_of(failure))?;

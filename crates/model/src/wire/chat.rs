@@ -1,5 +1,6 @@
 //! Chat Completions, as the many servers that imitate it speak it.
 
+use lockwork_core::Usage;
 use serde_json::{Value, json};
 
 use super::draft::Block;
@@ -91,7 +92,7 @@ fn reply_message(reply: &Reply) -> Value {
 
 pub(super) fn read(chunk: &Value, draft: &mut Draft) -> Flow {
     if chunk["usage"].is_object() {
-        draft.progress.usage = openai_usage(&chunk["usage"], "prompt_tokens", "completion_tokens");
+        draft.progress.usage = usage(&chunk["usage"]);
     }
     let choice = &chunk["choices"][0];
     let delta = &choice["delta"];
@@ -115,6 +116,10 @@ pub(super) fn read(chunk: &Value, draft: &mut Draft) -> Flow {
         _ => draft.stop = draft.stop.or(Some(Stop::EndTurn)),
     }
     Flow::More
+}
+
+pub(super) fn usage(reported: &Value) -> Usage {
+    openai_usage(reported, "prompt_tokens", "completion_tokens")
 }
 
 fn extend_reasoning(field: &str, piece: &str, draft: &mut Draft) {

@@ -76,6 +76,20 @@ impl Wire {
             Self::Chat => chat::read(&event, draft),
         })
     }
+
+    /// The usage of a reply that was not streamed.
+    pub(crate) fn usage_of(self, reply: &Value) -> lockwork_core::Usage {
+        let usage = &reply["usage"];
+        match self {
+            Self::Messages => {
+                let mut draft = Draft::default();
+                messages::update_usage(usage, &mut draft);
+                draft.progress.usage
+            }
+            Self::Responses => responses::usage(usage),
+            Self::Chat => chat::usage(usage),
+        }
+    }
 }
 
 fn text(value: &Value) -> &str {

@@ -1,5 +1,6 @@
 //! OpenAI's Responses format, with nothing stored at the provider.
 
+use lockwork_core::Usage;
 use serde_json::{Value, json};
 
 use super::draft::Block;
@@ -77,8 +78,7 @@ pub(super) fn read(event: &Value, draft: &mut Draft) -> Flow {
             for item in list(&response["output"]).iter().skip(draft.items_done) {
                 add_item(item, draft);
             }
-            draft.progress.usage =
-                openai_usage(&response["usage"], "input_tokens", "output_tokens");
+            draft.progress.usage = usage(&response["usage"]);
             match text(&response["incomplete_details"]["reason"]) {
                 "content_filter" => draft.stop = Some(Stop::Refusal),
                 "" if event["type"] == "response.completed" => {}
@@ -87,13 +87,16 @@ pub(super) fn read(event: &Value, draft: &mut Draft) -> Flow {
             return Flow::Done;
         }
         "response.failed" => {
-            draft.progress.usage =
-                openai_usage(&response["usage"], "input_tokens", "output_tokens");
+            draft.progress.usage = usage(&response["usage"]);
             return Flow::Failed(json!({"error": response["error"]}));
         }
         _ => draft.count_output(text(&event["delta"])),
     }
     Flow::More
+}
+
+pub(super) fn usage(reported: &Value) -> Usage {
+    openai_usage(reported, "input_tokens", "output_tokens")
 }
 
 fn add_item(item: &Value, draft: &mut Draft) {

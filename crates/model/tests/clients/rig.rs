@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -23,19 +24,15 @@ impl Rig {
     }
 
     pub fn with_env(wire: Wire, server: ScriptedModel, overrides: &[(&str, &str)]) -> Self {
-        let overrides = overrides.iter().map(|&(name, value)| (name.into(), value.into()));
-        let providers =
-            Providers::new(server.env(wire).into_iter().chain(overrides), Settings::default());
-        let name = providers.default_model().unwrap();
-        let provider = providers.connect(&name).unwrap();
         let books = Arc::new(Books::default());
-        let model = Model::new(name, provider, books.clone(), books.clone());
+        let overrides = overrides.iter().map(|&(name, value)| (name.into(), value.into()));
+        let model = metered(server.env(wire).into_iter().chain(overrides), &books);
         Self { server: Arc::new(server), model, books, interrupt: CancellationToken::new() }
     }
 
     pub async fn try_ask(&self, conversation: &Conversation) -> Result<Reply, AskError> {
         let outcome = self.model.ask(conversation, &self.interrupt).await;
-        assert_eq!(*self.books.open.lock().unwrap(), None, "a reservation was left open");
+        assert_eq!(self.books.open(), 0, "a reservation was left open");
         outcome
     }
 
@@ -69,6 +66,13 @@ impl Rig {
     }
 }
 
+pub fn metered(env: impl IntoIterator<Item = (String, String)>, books: &Arc<Books>) -> Model {
+    let providers = Providers::new(env, Settings::default());
+    let name = providers.default_model().unwrap();
+    let provider = providers.connect(&name).unwrap();
+    Model::new(name, provider, books.clone(), books.clone())
+}
+
 pub fn tool(name: &str) -> ToolSpec {
     let parameters = json!({"type": "object", "properties": {"command": {"type": "string"}}});
     ToolSpec { name: name.into(), description: "Does one thing.".into(), parameters }
@@ -91,10 +95,11 @@ pub struct Books {
     pub allowance: Mutex<Allowance>,
     /// Canceled when the first retry is announced.
     pub retrying: CancellationToken,
-    open: Mutex<Option<ReservationId>>,
+    open: Mutex<HashSet<ReservationId>>,
     asks: Mutex<Vec<Ask>>,
     charges: Mutex<Vec<Charge>>,
     retries: Mutex<Vec<(String, u64)>>,
+    other_events: Mutex<Vec<RunEvent>>,
 }
 
 #[derive(Clone, Default)]
@@ -107,6 +112,15 @@ pub enum Allowance {
 }
 
 impl Books {
+    pub fn open(&self) -> usize {
+        self.open.lock().unwrap().len()
+    }
+
+    /// All but the retries.
+    pub fn other_events(&self) -> Vec<RunEvent> {
+        self.other_events.lock().unwrap().clone()
+    }
+
     pub fn asks(&self) -> Vec<Ask> {
         self.asks.lock().unwrap().clone()
     }
@@ -135,13 +149,13 @@ impl Ledger for Books {
             Allowance::Spent(error) => return Err(error),
         };
         let reservation = ReservationId::random();
-        assert_eq!(self.open.lock().unwrap().replace(reservation), None);
+        self.open.lock().unwrap().insert(reservation);
         self.asks.lock().unwrap().push(*ask);
         Ok(Grant { reservation, output_tokens })
     }
 
     async fn settle(&self, reservation: ReservationId, charge: Charge) -> Result<()> {
-        assert_eq!(self.open.lock().unwrap().take(), Some(reservation));
+        assert!(self.open.lock().unwrap().remove(&reservation));
         self.charges.lock().unwrap().push(charge);
         Ok(())
     }
@@ -149,7 +163,9 @@ impl Ledger for Books {
 
 impl EventSink for Books {
     fn emit(&self, event: RunEvent) {
-        let RunEvent::Retry { reason, wait_millis } = event else { panic!("{event:?}") };
+        let RunEvent::Retry { reason, wait_millis } = event else {
+            return self.other_events.lock().unwrap().push(event);
+        };
         self.retries.lock().unwrap().push((reason, wait_millis));
         self.retrying.cancel();
     }
