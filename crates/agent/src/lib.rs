@@ -4,12 +4,16 @@
 //! the meter. This crate knows no forge and no SQL.
 
 mod clip;
+mod extras;
 mod grant;
 mod native;
 mod needs;
+mod steering;
 mod tools;
 
+pub use extras::Extras;
 pub use grant::Grant;
 pub use native::{Briefing, Caps, Ending, Native, Turn};
 pub use needs::{Needs, needs_of};
-pub use tools::readable;
+pub use steering::{Mailbox, Steer, Steering};
+pub use tools::{Mcp, McpServer, readable};

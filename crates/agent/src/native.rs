@@ -16,13 +16,14 @@ use self::caps::Watch;
 pub use self::prompt::Briefing;
 use self::prompt::SystemPrompt;
 use self::repetition::{Repetition, Verdict};
-use crate::Grant;
 use crate::tools::Tools;
+use crate::{Extras, Grant, Steering};
 
 pub struct Native {
     model: Model,
     tools: Tools,
     events: Events,
+    steering: Steering,
     system: SystemPrompt,
     conversation: Conversation,
     /// All that the user asked for, which compaction keeps word for word.
@@ -54,15 +55,18 @@ impl Native {
         briefing: &Briefing,
         caps: Caps,
         events: Events,
+        Extras { steering, mcp }: Extras,
     ) -> Result<Self> {
         let system = SystemPrompt::gather(&guest, &grant, briefing).await?;
-        let specs = grant.tools().iter().map(|tool| tool.spec()).collect();
+        let specs =
+            grant.tools().iter().map(|tool| tool.spec()).chain(mcp.specs().to_vec()).collect();
         Ok(Self {
-            tools: Tools { guest, grant, events: events.clone() },
+            tools: Tools { guest, grant, events: events.clone(), mcp },
             conversation: Conversation::new(system.fitting(model.info().context_window), specs),
             system,
             model,
             events,
+            steering,
             task: String::new(),
             watch: Watch::new(caps),
             repetition: Repetition::default(),
@@ -78,8 +82,7 @@ impl Native {
         interrupt: &CancellationToken,
     ) -> Turn {
         self.tools.guest = guest;
-        self.task = [self.task.as_str(), prompt].join("\n\n").trim().to_owned();
-        self.conversation.push_user(prompt);
+        self.add_to_task(prompt);
         let ending = match self.steps(interrupt).await {
             Ok(ending) => Ok(ending),
             Err(AskError::Interrupted) => Ok(Ending::Interrupted),
@@ -90,10 +93,17 @@ impl Native {
         Turn { text, commit_subject, ending }
     }
 
+    fn add_to_task(&mut self, text: &str) {
+        self.task = [self.task.as_str(), text].join("\n\n").trim().to_owned();
+        self.conversation.push_user(text);
+    }
+
     async fn steps(&mut self, interrupt: &CancellationToken) -> Result<Ending, AskError> {
         // The text of the replies just before, where the output limit cut them.
         let mut cut_text = String::new();
         while let Some(number) = self.watch.next_step() {
+            let steers = self.steering.waiting().await;
+            self.heed(steers);
             self.events.emit(RunEvent::Step { number });
             let reply = self.ask(interrupt).await?;
             let text = std::mem::take(&mut cut_text) + &reply.text;
@@ -105,13 +115,24 @@ impl Native {
                 _ if !reply.tool_calls.is_empty() => {}
                 Stop::EndTurn | Stop::ToolUse if !text.trim().is_empty() => {
                     self.conversation.push_reply(reply);
-                    return Ok(Ending::Answered);
+                    if !self.watch.has_a_step_left() || !self.steering.is_waiting().await {
+                        return Ok(Ending::Answered);
+                    }
+                    self.events.emit(RunEvent::Message { text });
+                    continue;
                 }
                 Stop::EndTurn | Stop::ToolUse | Stop::OutputLimit => cut_text = text,
             }
             self.act(reply, interrupt).await?;
         }
         Ok(Ending::OutOfSteps)
+    }
+
+    fn heed(&mut self, steers: Vec<String>) {
+        if !steers.is_empty() {
+            self.add_to_task(&steers.join("\n\n"));
+            self.repetition = Repetition::default();
+        }
     }
 
     /// Shortens the history before it overflows, and again if the provider says that it did.

@@ -1,6 +1,7 @@
 //! Runs a step's tool calls. Whatever is wrong with a call goes back to the model as its result.
 
 mod bash;
+mod mcp;
 mod policy;
 mod read;
 mod readable;
@@ -16,6 +17,7 @@ use lockwork_guest::{Guest, GuestError};
 use lockwork_model::{Arguments, ToolCall, ToolResult};
 use serde::Deserialize;
 
+pub use self::mcp::{Mcp, McpServer};
 pub use self::readable::readable;
 pub(crate) use self::specs::Tool;
 use crate::Grant;
@@ -30,6 +32,7 @@ pub(crate) struct Tools {
     pub guest: Guest,
     pub grant: Grant,
     pub events: Events,
+    pub mcp: Mcp,
 }
 
 pub(crate) enum ToolError {
@@ -79,8 +82,8 @@ impl Tools {
 
     async fn run_one(&self, call: &ToolCall, max_bytes: usize) -> Result<ToolResult> {
         let (id, started) = (call.id.clone(), Instant::now());
-        let (call_id, tool) = (id.clone(), call.name.clone());
-        self.events.emit(RunEvent::ToolCall { call_id, tool, subject: subject(call).to_owned() });
+        let (call_id, tool, subject) = (id.clone(), call.name.clone(), self.subject(call));
+        self.events.emit(RunEvent::ToolCall { call_id, tool, subject });
         let (text, is_error) = match self.dispatch(call, max_bytes).await {
             Ok(text) => (text, false),
             Err(ToolError::Told(text)) => (text, true),
@@ -96,12 +99,17 @@ impl Tools {
     }
 
     async fn dispatch(&self, call: &ToolCall, max_bytes: usize) -> Outcome {
+        let arguments = call.arguments.as_ref().map_err(|fault| malformed(fault));
+        if let Some(tool) = self.mcp.tool(&call.name) {
+            return tool.call(arguments?, max_bytes).await;
+        }
         let Some(tool) = call.name.parse().ok().filter(|&tool| self.grant.allows(tool)) else {
-            let names: Vec<String> = self.grant.tools().iter().map(Tool::to_string).collect();
+            let mut names = Vec::from_iter(self.grant.tools().iter().map(Tool::to_string));
+            names.extend(self.mcp.specs().iter().map(|spec| spec.name.clone()));
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             return Err(format!("You have no such tool. Your tools: {names}.").into());
         };
-        let arguments = call.arguments.as_ref().map_err(|fault| malformed(fault))?;
+        let arguments = arguments?;
         match tool {
             Tool::ReadFile => self.read_file(parse(arguments)?, max_bytes).await,
             Tool::SearchFiles => self.search_files(parse(arguments)?, max_bytes).await,
@@ -111,12 +119,22 @@ impl Tools {
             Tool::Bash => self.bash(parse(arguments)?, max_bytes).await,
         }
     }
+
+    /// What a call is about, for people. Of one that leaves the machine, that is all of it.
+    fn subject(&self, call: &ToolCall) -> String {
+        let Ok(arguments) = &call.arguments else { return String::new() };
+        if self.mcp.tool(&call.name).is_some() {
+            return serde_json::to_string(arguments).unwrap_or_default();
+        }
+        let text = |key: &str| arguments.get(key)?.as_str();
+        ["command", "pattern", "path"].into_iter().find_map(text).unwrap_or_default().to_owned()
+    }
 }
 
 /// What each result may add to the conversation. A token is several bytes, so a whole step takes
 /// at most about a third of the context.
 fn result_bytes(calls: &[ToolCall], context_window: u64) -> usize {
-    let may_be_long = |call: &&ToolCall| call.name.parse().is_ok_and(Tool::gives_output);
+    let may_be_long = |call: &&ToolCall| call.name.parse().ok().is_none_or(Tool::gives_output);
     let sharing = calls.iter().filter(may_be_long).count().max(1);
     (context_window.min(MAX_STEP_BYTES) as usize / sharing)
         .clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
@@ -129,10 +147,4 @@ fn parse<'a, T: Deserialize<'a>>(arguments: &'a Arguments) -> Result<T, String> 
 fn malformed(fault: &str) -> String {
     let fault = shortened(fault.trim_end_matches('.'), 500);
     format!("Nothing ran: {fault}. Correct the arguments.")
-}
-
-/// What a call is about, for people.
-fn subject(call: &ToolCall) -> &str {
-    let text = |key: &str| call.arguments.as_ref().ok()?.get(key)?.as_str();
-    ["command", "pattern", "path"].into_iter().find_map(text).unwrap_or_default()
 }

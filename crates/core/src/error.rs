@@ -55,6 +55,7 @@ pub enum Code {
     InvalidCallbackUrl,
     InvalidConfig,
     InvalidRequest,
+    McpUnavailable,
     MergeUnresolved,
     MethodNotAllowed,
     ModelAuthFailed,

@@ -74,6 +74,10 @@ random_id!(PrincipalId);
 random_id!(RepoId);
 random_id!(TokenId);
 random_id!(
+    /// A connection to an MCP server.
+    McpId
+);
+random_id!(
     /// A place that callbacks may be sent to.
     EndpointId
 );

@@ -21,8 +21,8 @@ pub use budget::{Account, Ask, Budget, Charge, Fit, Grant, Spend};
 pub use error::{Code, Context, Error, Result};
 pub use event::{EventSink, Events, LoggedEvent, RunEvent};
 pub use id::{
-    DeliveryId, EndpointId, OrgId, PrincipalId, RepoId, RequestId, ReservationId, RunId, TeamId,
-    TokenId, UserId,
+    DeliveryId, EndpointId, McpId, OrgId, PrincipalId, RepoId, RequestId, ReservationId, RunId,
+    TeamId, TokenId, UserId,
 };
 pub use limits::{Limits, Tier};
 pub use loopback::is_loopback;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, Limits, ModelName, RequestId, RunId, RuntimeName, Tenancy, Usage};
+use crate::{Error, Limits, McpId, ModelName, RequestId, RunId, RuntimeName, Tenancy, Usage};
 
 /// A run as scripts and people see it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -117,6 +117,7 @@ pub struct Asked {
     pub max_wall_clock_seconds: Option<u32>,
     pub model: Option<ModelName>,
     pub runtime: Option<RuntimeName>,
+    pub mcp_connection_id: Option<McpId>,
 }
 
 impl RunSpec {

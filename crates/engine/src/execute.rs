@@ -4,6 +4,7 @@ mod attempt;
 mod byline;
 mod earlier;
 mod equipment;
+mod extras;
 mod ground;
 mod program;
 mod propose;
@@ -34,7 +35,7 @@ use tokio_util::sync::CancellationToken;
 use self::ground::Ground;
 use crate::accounts::RunLedger;
 use crate::destination::Destination;
-use crate::live::CANCEL_POLL_INTERVAL;
+use crate::live::ASK_POLL_INTERVAL;
 use crate::log::{Log, mask, masked};
 use crate::network::{DeniedHosts, Outlet};
 use crate::queue::Turn;
@@ -88,7 +89,7 @@ impl Engine {
         let listed = self.live.list(id, cancel.clone());
         let ended = tokio::select! {
             ended = self.run_to_end(launched, means, &cancel, started) => ended,
-            never = self.relay_cancels() => match never {},
+            never = self.relay_asks() => match never {},
         };
         drop(listed);
         self.admission.wake();
@@ -117,10 +118,10 @@ impl Engine {
         Ok(run)
     }
 
-    async fn relay_cancels(&self) -> Infallible {
+    async fn relay_asks(&self) -> Infallible {
         loop {
-            tokio::time::sleep(CANCEL_POLL_INTERVAL).await;
-            self.live.relay_cancels(&self.store).await;
+            tokio::time::sleep(ASK_POLL_INTERVAL).await;
+            self.live.relay_asks(&self.store).await;
         }
     }
 

@@ -241,6 +241,7 @@ impl Engine {
             max_wall_clock_seconds: choices.timeout.or(asked.max_wall_clock_seconds),
             model: choices.model.clone().or(asked.model),
             runtime: choices.runtime.or(asked.runtime),
+            ..asked
         };
         let limits = Limits {
             budget_tier: choices.budget.unwrap_or(limits.budget_tier),

@@ -38,6 +38,7 @@ mod sights;
 mod slack;
 mod start;
 mod starter;
+mod steer;
 mod tidy;
 mod warrant;
 

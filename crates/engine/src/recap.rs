@@ -85,21 +85,26 @@ impl Engine {
             failure.map(|it| part(&format!("The check `{}` failed", it.command), &it.output)),
         );
 
-        let steps = self.steps_of(run).await?;
+        let (steps, steers) = self.steps_of(run).await?;
         let mut room = max_chars.saturating_sub(closing.iter().map(String::len).sum());
         let fits = |step: &&String| room.checked_sub(step.len()).map(|left| room = left).is_some();
         let skipped = steps.len() - steps.iter().rev().take_while(fits).count();
         let gap = (skipped > 0).then(|| format!("[{skipped} earlier steps left out]"));
-        let lines = opening.chain(gap).chain(steps.into_iter().skip(skipped)).chain(closing);
+        let lines =
+            opening.chain(steers).chain(gap).chain(steps.into_iter().skip(skipped)).chain(closing);
         Ok(lines.collect::<Vec<_>>().join("\n"))
     }
 
-    async fn steps_of(&self, run: &Run) -> Result<Vec<String>> {
-        let (mut steps, mut calls) = (Vec::new(), HashMap::new());
+    /// Its steps, and apart from them its steers, which are part of the task and never left out.
+    async fn steps_of(&self, run: &Run) -> Result<(Vec<String>, Vec<String>)> {
+        let (mut steps, mut steers, mut calls) = (Vec::new(), Vec::new(), HashMap::new());
         let brief = |text: &str| shortened(text, MAX_LINE_CHARS).into_owned();
         for logged in self.store.events(run.id, 0, MAX_EVENTS).await? {
             match logged.event {
                 RunEvent::Message { text } => steps.push(format!("You said: {}", brief(&text))),
+                RunEvent::Steered { author, text, .. } => {
+                    steers.push(format!("While you worked, {author} added: {text}"));
+                }
                 RunEvent::ToolCall { call_id, tool, subject } => {
                     calls.insert(call_id, (steps.len(), tool == "bash"));
                     steps.push(format!("You called {tool}: {}", brief(&subject)));
@@ -117,6 +122,6 @@ impl Engine {
                 _ => {}
             }
         }
-        Ok(steps)
+        Ok((steps, steers))
     }
 }

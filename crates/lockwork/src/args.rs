@@ -228,6 +228,13 @@ pub enum RunsCommand {
         #[arg(required = true, value_name = "RUN")]
         runs: Vec<String>,
     },
+    /// Tell a run's agent something, which it reads at its next step
+    Steer {
+        /// A run's id, or the start of it
+        run: String,
+        /// What to tell it; - reads it from standard input
+        message: String,
+    },
     /// Stop a run, keeping its change
     Cancel(RunArg),
     /// Print a run's whole change; piped, it is a patch for `git apply`

@@ -62,6 +62,7 @@ pub trait Backend {
     /// Gives the run once it has ended. Its events are shown where the caller may read them.
     async fn follow(&self, run: &Run, progress: Progress) -> Result<Run>;
     async fn cancel(&self, run: &str) -> Result<Run>;
+    async fn steer(&self, run: &str, message: &str) -> Result<Run>;
     async fn dismiss(&self, run: &str) -> Result<Run>;
     async fn kept_work(&self, run: &str) -> Result<KeptWork>;
     /// Does nothing for a caller who may only read the run.

@@ -143,8 +143,8 @@ fn status_of(code: Code) -> StatusCode {
         | ServiceTokenLimitReached
         | UseAgentRunRerun => StatusCode::CONFLICT,
         PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        ForgeNotConfigured | GitFailed | InvalidConfig | ModelNotConfigured | ModelUnpriced
-        | RepoEmpty | RepoHostNotAllowed | RepoUnreachable | RuntimeUnavailable => {
+        ForgeNotConfigured | GitFailed | InvalidConfig | McpUnavailable | ModelNotConfigured
+        | ModelUnpriced | RepoEmpty | RepoHostNotAllowed | RepoUnreachable | RuntimeUnavailable => {
             StatusCode::UNPROCESSABLE_ENTITY
         }
         AgentRunConcurrencyExceeded

@@ -66,6 +66,15 @@ CREATE TABLE events (
     PRIMARY KEY (run_id, seq)
 );
 
+-- What people have told the agents of runs that have not ended.
+CREATE TABLE steers (
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    number BIGINT NOT NULL,
+    is_taken BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (run_id, number)
+);
+
 -- One row per model call: its worst case while 'open', then what was 'reported' or 'estimated'.
 CREATE TABLE reservations (
     run_id TEXT NOT NULL REFERENCES runs (id),

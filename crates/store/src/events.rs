@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lockwork_core::{LoggedEvent, Result, RunEvent, RunId};
 
 use crate::db::{Connection, Durability, Value};
-use crate::{Owner, Store};
+use crate::{Owner, Store, steers};
 
 impl Store {
     /// Adds events to the run's log, in order. Times are kept to the microsecond.
@@ -39,6 +39,9 @@ pub(crate) fn append(
             "INSERT INTO events (run_id, seq, at, event) VALUES (?1, ?2, ?3, ?4)",
             &[run.into(), seq.into(), (*at).into(), Value::json(event)?],
         )?;
+        if let RunEvent::Steered { .. } = event {
+            steers::mark_next_taken(db, run)?;
+        }
     }
     Ok(())
 }

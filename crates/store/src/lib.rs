@@ -20,6 +20,7 @@ mod pull_requests;
 mod queue;
 mod records;
 mod schema;
+mod steers;
 mod topic;
 mod verdicts;
 
@@ -36,7 +37,7 @@ pub use changes::Publish;
 pub use errands::{Errand, History, Owed};
 pub use ledger::Purse;
 pub use lookup::{RunFilter, not_found};
-pub use marks::Mark;
+pub use marks::{Asks, Mark};
 pub use months::{Grouping, this_month};
 pub use outbox::{Attempt, Delivery, DeliveryStatus, Outcome};
 pub use ownership::Owner;
@@ -46,6 +47,7 @@ pub use pull_requests::{
 };
 pub use queue::{Lane, NewRun, Standing};
 pub use records::News;
+pub use steers::Steer;
 pub use topic::{Topic, TopicKind, Watched};
 
 /// Where a store lives.

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use lockwork_core::{Result, RunId};
 
-use crate::Store;
 use crate::db::{Connection, Durability, Lock};
+use crate::{Store, steers};
 
 /// So that a home which lay unused for a year does not hold up one command for long.
 const MAX_EXPIRED_AT_ONCE: u64 = 200;
@@ -17,6 +17,14 @@ pub enum Mark {
     Handled,
     /// Its change was written into a working tree, which also handles it.
     Applied,
+}
+
+/// What is asked of the runs that have not ended.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Asks {
+    pub cancels: Vec<RunId>,
+    /// Those with a steer that waits, and how many they have had.
+    pub steers: Vec<(RunId, u64)>,
 }
 
 impl Store {
@@ -40,10 +48,15 @@ impl Store {
         self.matches(sql, run).await
     }
 
-    /// Of the runs that have not ended.
-    pub async fn cancels_asked(&self) -> Result<Vec<RunId>> {
+    pub async fn asks(&self) -> Result<Asks> {
         let sql = "SELECT id FROM runs WHERE ended_at IS NULL AND cancel_asked_at IS NOT NULL";
-        self.db.read(|db| db.all(sql, &[], |row| row.parsed())).await
+        let read = |db: &mut dyn Connection| {
+            Ok(Asks {
+                cancels: db.all(sql, &[], |row| row.parsed())?,
+                steers: steers::waiting(db)?,
+            })
+        };
+        self.db.read(read).await
     }
 
     pub(crate) async fn matches(&self, sql: &'static str, run: RunId) -> Result<bool> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lockwork_core::{Code, Error, Result, RunEvent, RunId, RunResult, RunStatus};
 
 use crate::db::{Connection, Durability, Lock, Value};
-use crate::{Store, callbacks, events, ledger, lookup};
+use crate::{Store, callbacks, events, ledger, lookup, steers};
 
 /// The right to write to a run, until the run ends or is claimed again.
 #[derive(Clone, Debug)]
@@ -61,7 +61,9 @@ impl Store {
                 &[run.into(), Value::json(&error)?, Value::json(&result)?, diff.as_bytes().into()],
             )?;
             let now = Timestamp::now();
-            events::append(db, run, &[(now, RunEvent::Ended { status, error })])?;
+            let mut last = steers::run_ended(db, run, now)?;
+            last.push((now, RunEvent::Ended { status, error }));
+            events::append(db, run, &last)?;
             db.execute(
                 "UPDATE runs SET status = ?2, ended_at = ?3 WHERE id = ?1",
                 &[run.into(), status.into(), now.into()],
@@ -92,7 +94,7 @@ impl Store {
 }
 
 /// The run's epoch, unless it has ended.
-fn live_epoch(db: &mut dyn Connection, run: RunId) -> Result<Option<u64>> {
+pub(crate) fn live_epoch(db: &mut dyn Connection, run: RunId) -> Result<Option<u64>> {
     let (epoch, status) = db
         .first("SELECT epoch, status FROM runs WHERE id = ?1", &[run.into()], |row| {
             Ok((row.count()?, row.parsed::<RunStatus>()?))

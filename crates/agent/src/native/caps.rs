@@ -26,10 +26,14 @@ impl Watch {
 
     /// The next step's number, unless the cap is reached.
     pub fn next_step(&mut self) -> Option<u32> {
-        (self.steps < self.caps.max_steps).then(|| {
+        self.has_a_step_left().then(|| {
             self.steps += 1;
             self.steps
         })
+    }
+
+    pub fn has_a_step_left(&self) -> bool {
+        self.steps < self.caps.max_steps
     }
 
     pub fn has_warned(&self) -> bool {
@@ -41,8 +45,9 @@ impl Watch {
         let steps = u64::from(self.steps + 1) * 100 / u64::from(self.caps.max_steps);
         let time = (self.started.elapsed().div_duration_f64(self.caps.wall_clock) * 100.0) as u64;
         let budget = self.caps.budget_percent_used.load(Ordering::Relaxed);
-        let has_a_step_left = self.steps < self.caps.max_steps;
-        let due = !self.warned && has_a_step_left && steps.max(time).max(budget) >= WRAP_UP_PERCENT;
+        let due = !self.warned
+            && self.has_a_step_left()
+            && steps.max(time).max(budget) >= WRAP_UP_PERCENT;
         self.warned |= due;
         due
     }

@@ -129,8 +129,8 @@ impl Execution<'_> {
                 surroundings: worker.surroundings.clone(),
             };
             let (grant, deadline) = (worker.grant.clone(), Instant::now() + caps.wall_clock);
-            let runtime =
-                Native::start(model, sandbox.guest().clone(), grant, &briefing, caps, events);
+            let (guest, extras) = (sandbox.guest().clone(), self.extras().await?);
+            let runtime = Native::start(model, guest, grant, &briefing, caps, events, extras);
             worker.runtime = Some((runtime.await?, deadline));
         }
         worker.runtime.as_mut().ok_or_else(|| Error::internal("the runtime never started"))

@@ -126,6 +126,10 @@ impl Backend for Local<'_> {
         self.engine.cancel(&self.caller, self.engine.find(&self.caller, run).await?).await
     }
 
+    async fn steer(&self, run: &str, message: &str) -> Result<Run> {
+        self.engine.steer(&self.caller, self.engine.find(&self.caller, run).await?, message).await
+    }
+
     async fn dismiss(&self, run: &str) -> Result<Run> {
         self.engine.dismiss(&self.engine.find(&self.caller, run).await?).await
     }

@@ -173,6 +173,10 @@ impl Backend for Remote {
         self.server.ask(&Call::post(&[RUNS, run, "cancel"])).await
     }
 
+    async fn steer(&self, run: &str, message: &str) -> Result<Run> {
+        self.server.ask(&Call::post(&[RUNS, run, "steer"]).with("message", message)).await
+    }
+
     async fn dismiss(&self, run: &str) -> Result<Run> {
         self.server.ask(&Call::post(&[RUNS, run, "dismiss"])).await
     }

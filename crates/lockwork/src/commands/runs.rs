@@ -13,6 +13,7 @@ use super::launching::{self, Place};
 use crate::args::{RunArg, RunsCommand};
 use crate::backend::{self, Backend, Order, QUEUED};
 use crate::host::{self, Host};
+use crate::input;
 use crate::terminal::{self, Format, Progress, next, report};
 
 pub async fn run(command: RunsCommand, format: Format) -> Result<ExitCode> {
@@ -37,6 +38,10 @@ pub async fn run(command: RunsCommand, format: Format) -> Result<ExitCode> {
             tail(backend, &backend.find(&run).await?, format).await?
         }
         RunsCommand::Wait { runs } => return wait(backend, &runs, format).await,
+        RunsCommand::Steer { run, message } => {
+            let message = input::typed_or_piped(message, "the message")?;
+            print_state(&backend.steer(&run, &message).await?, format)?
+        }
         RunsCommand::Cancel(RunArg { run }) => {
             let run = backend.cancel(&run).await?;
             match backend.follow(&run, Progress::quiet(&run)).await {

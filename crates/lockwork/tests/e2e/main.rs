@@ -27,6 +27,7 @@ mod repositories;
 mod rounds;
 mod server;
 mod set_up;
+mod steering;
 mod terminal;
 mod tools;
 mod verification;

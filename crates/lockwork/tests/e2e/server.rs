@@ -12,5 +12,6 @@ mod launching;
 mod library;
 mod limits;
 mod operations;
+mod steering;
 mod table;
 mod tenants;

@@ -1,4 +1,4 @@
-//! Reading and stopping runs.
+//! Reading, steering and stopping runs.
 
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -23,6 +23,7 @@ pub fn routes() -> Routes {
         .routes(routes!(kept_work))
         .routes(routes!(mark_applied))
         .routes(routes!(cancel))
+        .routes(routes!(steer))
         .routes(routes!(dismiss))
         .routes(routes!(list_requests))
         .routes(routes!(show_request))
@@ -58,6 +59,13 @@ impl From<Filter> for RunQuery {
 #[derive(Serialize, ToSchema)]
 struct Patch {
     diff: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SteerBody {
+    /// Up to 4,000 characters.
+    message: String,
 }
 
 /// One server-sent event. It has no name, so that a browser's `onmessage` gets every type.
@@ -180,6 +188,18 @@ async fn cancel(
     Path(id): Path<String>,
 ) -> Reply<Data<Run>> {
     data(app.engine.cancel(&caller, app.engine.find(&caller, &id).await?).await?)
+}
+
+/// Gives the run's agent a message, which its next step takes.
+#[utoipa::path(post, path = "/api/v1/workflow-runs/{id}/steer", request_body = SteerBody,
+    responses((status = 200, body = Data<Run>), (status = 409, body = crate::reply::ErrorBody)))]
+async fn steer(
+    State(app): State<App>,
+    Signed(caller): Signed,
+    Path(id): Path<String>,
+    Json(body): Json<SteerBody>,
+) -> Reply<Data<Run>> {
+    data(app.engine.steer(&caller, app.engine.find(&caller, &id).await?, &body.message).await?)
 }
 
 /// Records that an ended run needs nothing more from anyone.

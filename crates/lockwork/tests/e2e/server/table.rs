@@ -53,6 +53,7 @@ mod rules {
     pub const VIEW_REQUEST: Statuses =  [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 404, 403];
     pub const VIEW_RUN: Statuses =      [401, 404, 404,  OK,  OK,  OK,  OK,  OK,  OK, 404, 404];
     pub const CONTROL_RUN: Statuses =   [401, 404, 404, 403, 403,  OK,  OK,  OK,  OK, 404, 404];
+    pub const STEER_ENDED: Statuses =   [401, 404, 404, 403, 403, 409, 409, 409, 409, 404, 404];
     pub const ADMIT: Statuses =         [401, 404, 404, 403, 403, 403,  OK,  OK,  OK, 404, 404];
 }
 use rules::*;
@@ -82,6 +83,7 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("GET workflow-runs/{id}/kept-work", "$run", "", VIEW_RUN),
     ("POST workflow-runs/{id}/applied", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/cancel", "$run", "", CONTROL_RUN),
+    ("POST workflow-runs/{id}/steer", "$run", r#"{"message": "Go on"}"#, STEER_ENDED),
     ("POST workflow-runs/{id}/dismiss", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/publish", "$run", "", CONTROL_RUN),
     ("POST workflow-runs/{id}/publish", "$run", r#"{"admit": ["a"]}"#, ADMIT),
