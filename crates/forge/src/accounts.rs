@@ -28,7 +28,11 @@ pub struct Accounts {
 
 impl Accounts {
     pub fn from_env(env: &BTreeMap<String, String>) -> Self {
-        let is_ours = |name: &str| Kind::ALL.iter().any(|it| name.starts_with(it.prefix()));
+        let is_ours = |name: &str| {
+            let is_of =
+                |it: &Kind| name.starts_with(it.prefix()) || it.makers_variables().contains(&name);
+            Kind::ALL.iter().any(is_of)
+        };
         let set = env.iter().filter(|(name, value)| is_ours(name) && !value.trim().is_empty());
         let ca_file = env.get("SSL_CERT_FILE").filter(|path| !path.is_empty());
         let ca_file = ca_file.map(|it| CaFile { setting: "SSL_CERT_FILE".into(), path: it.into() });
@@ -53,36 +57,43 @@ impl Accounts {
     /// Serves to ask what concerns no repository, such as whose a token is.
     pub fn anywhere_on(&self, site: &Url) -> Result<Place> {
         let bare = |site: &Url| site.as_str().trim_end_matches('/').to_owned();
-        let known = self.sites()?.into_iter().find(|(_, it)| bare(it) == bare(site));
+        let sites = self.sites()?;
+        let names = Vec::from_iter(sites.iter().map(|(_, it)| bare(it))).join(" or ");
+        let known = sites.into_iter().find(|(_, it)| bare(it) == bare(site));
         let any = format!("{}/any/any", bare(site));
         known.and_then(|(kind, site)| Place::on(kind, site, &any)).ok_or_else(|| {
-            let hint = "give the site alone, or set GITHUB_URL, GITLAB_URL or GITEA_URL to it on the server";
+            let hint = format!(
+                "give {names}, or set GITHUB_URL, GITLAB_URL or GITEA_URL to it on the server"
+            );
             Error::new(Code::ForgeNotConfigured, format!("{site} is not a known forge"), hint)
         })
     }
 
-    /// The git URL of `org/name` on the one forge that has a credential set, or else on GitHub.
-    /// `None` if `typed` is no such name there.
+    /// The git URL of `org/name` on the one forge that has a credential set, or else a site, or
+    /// else on GitHub. `None` if `typed` is no such name there.
     pub fn url_of(&self, typed: &str) -> Result<Option<String>> {
-        let path = typed.trim().trim_end_matches(".git");
+        let path = typed.trim().trim_end_matches('/').trim_end_matches(".git");
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
         let is_a_name =
             |part: &str| !part.trim_matches('.').is_empty() && part.chars().all(is_plain);
         if !path.contains('/') || path.starts_with('.') || !path.split('/').all(is_a_name) {
             return Ok(None);
         }
+        self.check_gitea_has_a_site()?;
         let mut sites = self.sites()?;
-        let is_any_set = sites.iter().any(|(kind, _)| self.has_credential(*kind));
-        sites.retain(|(kind, _)| match is_any_set {
-            true => self.has_credential(*kind),
-            false => *kind == Kind::GitHub,
-        });
+        let rank = |kind| match self.has_credential(kind) {
+            true => 3,
+            false if self.variable(kind, "URL").is_some() => 2,
+            false => u8::from(kind == Kind::GitHub),
+        };
+        let best = sites.iter().map(|(kind, _)| rank(*kind)).max();
+        sites.retain(|(kind, _)| Some(rank(*kind)) == best);
         let urls = Vec::from_iter(sites.into_iter().filter_map(|(kind, site)| {
             let url = format!("{}/{path}.git", site.as_str().trim_end_matches('/'));
             Place::on(kind, site, &url).map(|_| url)
         }));
         if urls.len() > 1 {
-            let message = format!("`{path}` could be on several forges that have a token");
+            let message = format!("`{path}` could be on several forges");
             let hint = format!("give its URL: {}", urls.join(" or "));
             return Err(Error::new(Code::InvalidRequest, message, hint));
         }
@@ -92,6 +103,7 @@ impl Accounts {
     /// The sites for which there is a token or an app. None of them is asked.
     pub async fn usable_sites(&self) -> Result<Vec<Url>> {
         self.app()?;
+        self.check_gitea_has_a_site()?;
         let mut usable = Vec::new();
         for (kind, site) in self.sites()? {
             if self.has_credential(kind) || self.token(kind, &site).await.is_ok() {
@@ -156,18 +168,38 @@ impl Accounts {
             || kind == Kind::GitHub && self.variable(kind, "APP_ID").is_some()
     }
 
+    /// It has no usual one, and a name must not be looked for on another forge instead.
+    fn check_gitea_has_a_site(&self) -> Result<()> {
+        if self.has_credential(Kind::Gitea) && self.variable(Kind::Gitea, "URL").is_none() {
+            let (message, hint) = (
+                "GITEA_TOKEN is set, but not its site",
+                "set GITEA_URL, as https://git.example.com",
+            );
+            return Err(Error::new(Code::ForgeNotConfigured, message, hint));
+        }
+        Ok(())
+    }
+
     fn variable(&self, kind: Kind, name: &str) -> Option<&SecretString> {
         self.env.get(&format!("{}_{name}", kind.prefix()))
     }
 
     fn sites(&self) -> Result<Vec<(Kind, Url)>> {
         let site = |kind| Some(self.site(kind)?.map(|site| (kind, site)));
-        Kind::ALL.into_iter().filter_map(site).collect()
+        let mut sites: Vec<_> = Kind::ALL.into_iter().filter_map(site).collect::<Result<_>>()?;
+        // Gitea's Actions pose as GitHub's.
+        let of_gitea = sites.iter().find(|(kind, _)| *kind == Kind::Gitea).cloned();
+        sites.retain(|(kind, site)| {
+            of_gitea.as_ref().is_none_or(|it| it.0 == *kind || it.1 != *site)
+        });
+        Ok(sites)
     }
 
     fn site(&self, kind: Kind) -> Option<Result<Url>> {
-        let typed = self.variable(kind, "URL").map(ExposeSecret::expose_secret);
-        let typed = typed.or(kind.usual_site())?;
+        let own = format!("{}_URL", kind.prefix());
+        let mut names = [own.as_str()].into_iter().chain(kind.makers_variables().iter().copied());
+        let set = names.find_map(|name| Some((name, self.env.get(name)?.expose_secret())));
+        let (name, typed) = set.or(kind.usual_site().map(|it| (own.as_str(), it)))?;
         let typed =
             if typed.contains("://") { typed.to_owned() } else { format!("https://{typed}") };
         let is_a_site = |url: &Url| {
@@ -175,7 +207,7 @@ impl Accounts {
                 && (url.username(), url.password(), url.query()) == ("", None, None)
         };
         Some(Url::parse(&typed).ok().filter(is_a_site).ok_or_else(|| {
-            let message = format!("{}_URL is not the URL of a site", kind.prefix());
+            let message = format!("{name} is not the URL of a site");
             let hint = "write it as https://git.example.com, with no credential";
             Error::new(Code::InvalidConfig, message, hint)
         }))
@@ -241,6 +273,28 @@ mod tests {
     }
 
     #[test]
+    fn a_token_that_a_makers_tool_or_ci_has_for_a_private_site_goes_to_no_public_one() {
+        let kind = |env: &[_], host| {
+            accounts(env).locate(&format!("https://{host}/acme/shop")).ok().map(|it| it.kind)
+        };
+        for (variable, public, expected) in [
+            ("GITHUB_SERVER_URL", "github.com", Kind::GitHub),
+            ("GITLAB_HOST", "gitlab.com", Kind::GitLab),
+            ("CI_SERVER_URL", "gitlab.com", Kind::GitLab),
+        ] {
+            let env = [(variable, "own.test")];
+            assert_eq!((kind(&env, "own.test"), kind(&env, public)), (Some(expected), None));
+        }
+        let outranked = [("GITLAB_HOST", "own.test"), ("GITLAB_URL", "gitlab.com")];
+        assert_eq!(kind(&outranked, "gitlab.com"), Some(Kind::GitLab));
+        let posing = [("GITHUB_SERVER_URL", "own.test"), ("GITEA_URL", "https://own.test/")];
+        assert_eq!(
+            (kind(&posing, "own.test"), kind(&posing, "github.com")),
+            (Some(Kind::Gitea), None)
+        );
+    }
+
+    #[test]
     fn a_name_is_on_the_one_forge_that_has_a_token() {
         let url = |env: &[_], name| accounts(env).url_of(name).map_err(|it| it.code);
         let at = |url: &str| Ok(Some(url.to_owned()));
@@ -250,6 +304,9 @@ mod tests {
         assert_eq!(url(&[lab], "acme/shop"), at("https://gitlab.com/acme/shop.git"));
         assert_eq!(url(&[hub, lab], "acme/web/shop"), at("https://gitlab.com/acme/web/shop.git"));
         assert_eq!(url(&[hub, lab], "acme/shop"), Err(Code::InvalidRequest));
+        let (site, token) = (("GITEA_URL", "tea.test"), ("GITEA_TOKEN", "t"));
+        assert_eq!(url(&[site], "acme/shop/"), at("https://tea.test/acme/shop.git"));
+        assert_eq!(url(&[token], "acme/shop"), Err(Code::ForgeNotConfigured));
         for name in ["shop", "./shop", "../shop", "/srv/shop", "a/b/c", "a/..", "host:a/b", "a/b?"]
         {
             assert_eq!(url(&[], name), Ok(None), "{name}");

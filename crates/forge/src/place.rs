@@ -29,6 +29,15 @@ impl Kind {
         format!("set {}_TOKEN{or_gh}", self.prefix())
     }
 
+    /// Where its maker's own tools and CI name the site that they set its token's variable for.
+    pub fn makers_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::GitHub => &["GITHUB_SERVER_URL"],
+            Self::Gitea => &[],
+            Self::GitLab => &["GITLAB_HOST", "CI_SERVER_URL"],
+        }
+    }
+
     pub fn usual_site(self) -> Option<&'static str> {
         match self {
             Self::GitHub => Some("https://github.com"),
