@@ -2,6 +2,8 @@
 
 mod signature;
 
+use std::borrow::Cow;
+
 use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -31,13 +33,14 @@ impl Hook {
         }
         let names = ["x-github-event", "x-gitea-event", "x-forgejo-event"];
         let name = names.into_iter().find_map(|it| headers.get(it)?.to_str().ok())?;
-        // A form is what GitHub sends unless told otherwise.
-        let event: GitHubEvent = serde_json::from_slice(body).ok().or_else(|| {
-            let (_, json) = form_urlencoded::parse(body).find(|(field, _)| field == "payload")?;
-            serde_json::from_str(&json).ok()
-        })?;
-        event.read(name)
+        serde_json::from_slice::<GitHubEvent>(&json_in(body)).ok()?.read(name)
     }
+}
+
+/// A form is what GitHub sends unless told otherwise.
+fn json_in(body: &[u8]) -> Cow<'_, [u8]> {
+    let form = body.starts_with(b"payload=").then(|| form_urlencoded::parse(body).next());
+    form.flatten().map_or(body.into(), |(_, json)| json.into_owned().into_bytes().into())
 }
 
 /// Gitea's have the same shapes.

@@ -41,7 +41,7 @@ impl Engine {
     pub async fn receive_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<()> {
         let refused = || {
             let message = "the webhook is not signed with the secret of a repository that it names";
-            let hint = "send JSON, with the secret from `lockwork repos webhook`";
+            let hint = "use the latest secret from `lockwork repos webhook`, and register the repository at the address that its forge gives it";
             Error::new(Code::Forbidden, message, hint)
         };
         let Hook { repository, about } = Hook::read(headers, body).ok_or_else(refused)?;

@@ -7,7 +7,7 @@ use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-use crate::Hook;
+use super::{Hook, json_in};
 
 impl Hook {
     /// In the way of whichever forge sent it. Its age is not judged: a replay only causes a look.
@@ -16,7 +16,11 @@ impl Hook {
         let text = |name| headers.get(name)?.to_str().ok();
         let by_github = text("x-hub-signature-256").and_then(|it| it.strip_prefix("sha256="));
         let in_hex = by_github.or(text("x-gitea-signature")).or(text("x-forgejo-signature"));
-        let is_right = |it: Vec<u8>| signs(secret.as_bytes(), &[body], [it]);
+        // Of a form, GitHub signs the whole, and Gitea the JSON within.
+        let is_right = |it: Vec<u8>| {
+            let is_of = |text| signs(secret.as_bytes(), &[text], [it.clone()]);
+            is_of(body) || is_of(&json_in(body))
+        };
         let gitlab_token = headers.get("x-gitlab-token");
         !secret.is_empty()
             && (in_hex.and_then(|it| hex::decode(it).ok()).is_some_and(is_right)
@@ -64,6 +68,7 @@ mod tests {
         for (headers, body, secret) in [
             (&[("x-hub-signature-256", by_github.as_str())][..], "Hello, World!", secret),
             (&[("x-gitea-signature", hex)], "Hello, World!", secret),
+            (&[("x-gitea-signature", hex)], "payload=Hello%2C+World%21", secret),
             (&standard, r#"{"test": 2432232314}"#, &signing_token),
         ] {
             assert!(is_signed(headers, body, secret), "{headers:?}");
