@@ -31,7 +31,11 @@ impl Standing {
         let name = &repository.name;
         let (message, hint) = match self {
             Self::Has(Access::Write) => return Ok(()),
-            Self::Has(_) => (
+            Self::Has(Access::Unproven) => (
+                format!("the forge does not show Lockwork's token whether you may push to {name}"),
+                format!("ask an owner there to {}", Access::HOW_TO_PROVE),
+            ),
+            Self::Has(Access::Read | Access::None) => (
                 format!("your linked account may not push to {name}"),
                 "ask for write access on the forge".to_owned(),
             ),

@@ -68,7 +68,7 @@ impl Sight {
 
     fn learn(&mut self, standing: &Standing, now: Instant) {
         let (may_read_until, pause) = match standing {
-            Standing::Has(Access::Read | Access::Write) => {
+            Standing::Has(Access::Read | Access::Unproven | Access::Write) => {
                 (Some(now + YES_HOLDS_FOR), ASK_AFTER_YES)
             }
             Standing::Unanswered(_) => (self.may_read_until, ASK_AFTER_SILENCE),

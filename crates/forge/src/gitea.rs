@@ -2,6 +2,7 @@
 
 mod access;
 mod actions;
+mod labels;
 mod reviews;
 
 use jiff::Timestamp;
@@ -52,7 +53,7 @@ impl Forge for Gitea {
     }
 
     async fn label(&self, number: u64, labels: &[String]) -> Result<(), Failure> {
-        self.0.label(number, labels).await
+        self.add_labels(number, labels).await
     }
 
     async fn ask_for_review(

@@ -134,7 +134,13 @@ impl LogId {
 pub enum Access {
     None,
     Read,
+    /// They may read. Whether they may push, Gitea does not show this token.
+    Unproven,
     Write,
+}
+
+impl Access {
+    pub const HOW_TO_PROVE: &str = "put Lockwork's account in each team that may push";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

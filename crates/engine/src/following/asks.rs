@@ -62,8 +62,12 @@ impl<'a> Writers<'a> {
     ) -> Result<(Vec<&'r Remark>, Vec<&'r Remark>), Failure> {
         for login in remarks.iter().map(|it| &it.author.login) {
             if !self.known.contains_key(login) {
-                let may_push = self.forge.access_of(login).await? == Access::Write;
-                self.known.insert(login.clone(), may_push);
+                let access = self.forge.access_of(login).await?;
+                if access == Access::Unproven {
+                    let hint = Access::HOW_TO_PROVE;
+                    tracing::warn!(login, hint, "the forge hides whether a commenter may push");
+                }
+                self.known.insert(login.clone(), access == Access::Write);
             }
         }
         Ok(remarks.into_iter().partition(|it| self.known[&it.author.login]))

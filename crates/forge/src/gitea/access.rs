@@ -54,11 +54,7 @@ impl Gitea {
             return Ok(Access::Write);
         }
         if has(self.0.api.beneath(&["assignees"]), login).await? {
-            return Ok(if self.assignee_may_push(login).await? {
-                Access::Write
-            } else {
-                Access::Read
-            });
+            return self.access_of_assignee(login).await;
         }
         Ok(match told {
             Some(told) => told,
@@ -68,28 +64,34 @@ impl Gitea {
     }
 
     /// Assignees are those who may push, and the members of the repository's other teams too.
-    async fn assignee_may_push(&self, login: &str) -> Result<bool, Failure> {
+    async fn access_of_assignee(&self, login: &str) -> Result<Access, Failure> {
         // A person's repository has no teams.
         let teams = self.0.api.beneath(&["teams"]).get::<Vec<Team>>().await.unless(&[405])?;
-        let (teams, mut is_in_doubt) = (teams.unwrap_or_default(), false);
+        let (teams, mut may_only_read, mut is_any_hidden) =
+            (teams.unwrap_or_default(), false, false);
         if teams.iter().all(Team::may_push) {
-            return Ok(true);
+            return Ok(Access::Write);
         }
         for team in teams {
             let members = self.0.root.beneath(&["teams", &team.id.to_string(), "members"]);
             // Only a team's members and the organization's owners may see who is in it.
             let members = members.all::<Vec<User>>().await.unless(&[403, 404])?;
+            is_any_hidden |= members.is_none();
             match (team.may_push(), members.map(|it| is_among(&it, login))) {
-                (true, Some(true)) => return Ok(true),
-                (false, Some(true) | None) => is_in_doubt = true,
+                (true, Some(true)) => return Ok(Access::Write),
+                (false, Some(true) | None) => may_only_read = true,
                 _ => {}
             }
         }
-        if !is_in_doubt {
-            return Ok(true);
+        if !may_only_read {
+            return Ok(Access::Write);
         }
         let standing = self.0.root.beneath(&["users", login, "orgs", &self.0.owner, "permissions"]);
-        Ok(standing.get::<Standing>().await.unless(&[403, 404])?.is_some_and(|it| it.is_owner))
+        Ok(match standing.get().await.unless(&[403, 404])? {
+            Some(Standing { is_owner: true }) => Access::Write,
+            _ if is_any_hidden => Access::Unproven,
+            _ => Access::Read,
+        })
     }
 }
 

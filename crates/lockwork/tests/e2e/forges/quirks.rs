@@ -100,6 +100,11 @@ fn gitea_dates_a_review_by_its_sending_pages_by_count_and_links_to_jobs() {
     gitea.comment(Who::Reviewer, On::Pull(pull.number), "Hello");
     assert_eq!(ok(forge.changed(commented))[0].thread, thread);
 
+    gitea.define_label("Agent");
+    let refusal = wait(forge.label(pull.number, &["agent".into(), "typo".into()])).unwrap_err();
+    assert_eq!(refusal.to_string(), "Gitea shows no label called typo");
+    assert_eq!(gitea.pulls()[0].labels, ["Agent"]);
+
     (0..51).for_each(|it| gitea.pass_check(&pull.head_sha, &it.to_string()));
     assert_eq!(ok(forge.checks(&pull.head_sha)).len(), 51);
 
@@ -135,7 +140,6 @@ fn in_an_organization_on_gitea_a_team_that_only_reads_never_counts_as_pushing() 
     team("write", &["robot", "reviewer"]);
     assert_eq!(seen_by(Who::Bot), [Access::Write, Access::Write, Access::None]);
     team("read", &["stranger"]);
-    for who in [Who::Bot, Who::Owner] {
-        assert_eq!(seen_by(who), [Access::Write, Access::Write, Access::Read], "{who:?}");
-    }
+    assert_eq!(seen_by(Who::Owner), [Access::Write, Access::Write, Access::Read]);
+    assert_eq!(seen_by(Who::Bot), [Access::Write, Access::Write, Access::Unproven]);
 }

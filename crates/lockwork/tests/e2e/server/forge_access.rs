@@ -402,3 +402,33 @@ fn an_admitted_path_mentions_nobody_and_closes_nothing() {
         "{message}"
     );
 }
+
+#[test]
+fn someone_whose_team_gitea_hides_from_the_token_is_told_what_mends_that() {
+    let Some(it) = Hosted::new(super::company::answering(1)) else { return };
+    let (gitea, person) = (&it.gitea, it.linked(Who::Reviewer));
+    gitea.call("POST", "orgs", json!({"username": "acme"}));
+    gitea.call(
+        "POST",
+        "orgs/acme/repos",
+        json!({"name": "shop", "private": true, "auto_init": true}),
+    );
+    gitea.call("PUT", "repos/acme/shop/collaborators/robot", json!({"permission": "write"}));
+    let [writers, _] = ["write", "read"].map(|may| {
+        let units = json!({"repo.code": may, "repo.pulls": may});
+        let team = json!({"name": may, "includes_all_repositories": true, "units_map": units});
+        gitea.call("POST", "orgs/acme/teams", team)["id"].take()
+    });
+    let join = |login| gitea.call("PUT", &format!("teams/{writers}/members/{login}"), Value::Null);
+    join("reviewer");
+    let url = gitea.git_url(Who::Bot).replace(REPO, "acme/shop");
+    it.company.patch("repositories/owner%2Fshop", json!({"url": url}));
+    it.set(json!({"repoAccess.mode": "enforce"}));
+
+    let refusal = person.launch(REPO, json!({}));
+
+    refusal.is_refused(403, DENIED);
+    assert!(refusal.text.contains("put Lockwork's account in each team"), "{}", refusal.text);
+    join("robot");
+    it.succeeds(person.launch(REPO, json!({})));
+}
