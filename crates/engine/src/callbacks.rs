@@ -158,5 +158,5 @@ fn check_origin(endpoint: &Endpoint) -> Result<()> {
 
 fn remedy(why: &PostError) -> Option<&'static str> {
     matches!(why, PostError::PlainHttp | PostError::PrivateAddress | PostError::Unchecked)
-        .then_some("an ADMIN can admit it with `allowPrivateNetwork`")
+        .then_some("an ADMIN can admit it with `allowPrivateNetwork` (--allow-private-network)")
 }

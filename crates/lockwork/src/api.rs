@@ -42,7 +42,10 @@ impl Api {
     pub async fn open(host: &Host) -> Result<Self> {
         Ok(match Connection::of(host)? {
             Some(connection) => Self::Server(connection),
-            None => Self::InProcess(App::without_runner(host.engine().await?).router()),
+            None => {
+                let site = host.public_url()?.map(String::from).unwrap_or_default();
+                Self::InProcess(App::without_runner(host.engine().await?, &site).router())
+            }
         })
     }
 

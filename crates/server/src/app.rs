@@ -21,6 +21,8 @@ pub struct App {
     runner: Option<Arc<Runner>>,
     pub(crate) sign_ins: Arc<SignIns>,
     pub(crate) streams: Arc<Streams>,
+    /// Where others find the server. Empty if a command's own process was not told.
+    pub(crate) site: Arc<str>,
 }
 
 /// On a request that the command line makes within its own process, in place of a token.
@@ -29,14 +31,14 @@ pub struct Operator;
 
 impl App {
     /// It answers all but launches.
-    pub fn without_runner(engine: Engine) -> Self {
+    pub fn without_runner(engine: Engine, site: &str) -> Self {
         let streams = Streams::at_most(usize::MAX).into();
-        Self { engine, runner: None, sign_ins: Arc::default(), streams }
+        Self { engine, runner: None, sign_ins: Arc::default(), streams, site: site.into() }
     }
 
     pub(crate) fn with(runner: Arc<Runner>, streams: Streams) -> Self {
-        let engine = runner.engine.clone();
-        Self { runner: Some(runner), streams: streams.into(), ..Self::without_runner(engine) }
+        let plain = Self::without_runner(runner.engine.clone(), &runner.site);
+        Self { runner: Some(runner), streams: streams.into(), ..plain }
     }
 
     pub fn router(self) -> Router {
@@ -57,11 +59,6 @@ impl App {
 
     pub(crate) fn runner(&self) -> Result<&Arc<Runner>> {
         self.runner.as_ref().filter(|runner| !runner.is_draining()).ok_or_else(shutting_down)
-    }
-
-    /// Empty in a command's own process.
-    pub(crate) fn site(&self) -> &str {
-        self.runner.as_ref().map_or("", |runner| &runner.site)
     }
 
     pub(crate) fn metrics(&self) -> Result<&Metrics> {

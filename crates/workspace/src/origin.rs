@@ -315,11 +315,11 @@ impl Origin {
     }
 
     fn no_branch(&self, branch: &str) -> Error {
-        Error::new(
-            Code::InvalidBaseBranch,
-            format!("{self} has no branch `{branch}`"),
-            "give --base one of its branches",
-        )
+        let hint = match self {
+            Self::Local(_) => "give --base one of its branches",
+            Self::Remote { .. } => "give --base one of its branches, or push that one first",
+        };
+        Error::new(Code::InvalidBaseBranch, format!("{self} has no branch `{branch}`"), hint)
     }
 }
 

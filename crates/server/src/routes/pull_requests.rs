@@ -84,7 +84,7 @@ async fn renew_webhook(
     Signed(caller): Signed,
     Path(id): Path<String>,
 ) -> Reply<Data<Webhook>> {
-    data(app.engine.renew_webhook(&caller, id, app.site()).await?)
+    data(app.engine.renew_webhook(&caller, id, &app.site).await?)
 }
 
 /// For GitHub, GitLab and Gitea, each with its own signature in place of a token.

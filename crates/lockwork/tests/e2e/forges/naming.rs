@@ -1,4 +1,4 @@
-//! `--repo org/name` without a server, and what `doctor` says of forges.
+//! Without a server: `--repo org/name`, what `doctor` says of forges, and a webhook's URL.
 
 use lockwork_testkit::{Script, Stage, StandIn, Who, World};
 
@@ -47,4 +47,14 @@ fn doctor_says_which_forges_have_a_token_and_asks_none_of_them() {
     assert!(said(&world).ends_with("`origin` is on no known forge"));
     assert!(said(&world.with_env("GITEA_URL", "ftp://a")).contains("GITEA_URL is not the URL"));
     assert!(gitlab.calls().is_empty());
+}
+
+#[test]
+fn a_webhooks_url_is_beneath_the_public_one_also_where_no_server_is_asked() {
+    let world = world(Script::new()).with_env("LOCKWORK_PUBLIC_URL", "https://tools.test/agents/");
+    world.lockwork(["repos", "add", "shop", "."]).exits(0);
+
+    let webhook = world.lockwork(["repos", "webhook", "shop", "--json"]).succeeds();
+
+    assert_eq!(webhook["url"], "https://tools.test/agents/api/v1/webhooks/forge");
 }
