@@ -4,8 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use lockwork_agent::{Needs, needs_of};
-use lockwork_core::{Code, Error, Result, RuntimeName, inert_line, shell_quoted};
+use lockwork_core::{Code, Error, ModelName, Result, RuntimeName, inert_line, shell_quoted};
 use lockwork_guest::{Finding, Installed, Sought};
+use lockwork_model::Wire;
 use lockwork_sandbox::Env;
 use semver::Version;
 
@@ -157,6 +158,24 @@ impl Wanted {
             format!("run `chmod -R a+rX {}`", Vec::from_iter(parts).join(" ")),
         ))
     }
+}
+
+pub(crate) fn check_wire(runtime: RuntimeName, model: &ModelName, wire: Wire) -> Result<()> {
+    let Some(needs) = needs_of(runtime).filter(|it| !it.wires.contains(&wire)) else {
+        return Ok(());
+    };
+    let about = |wire: &Wire| match wire {
+        Wire::Messages => ("Messages", "anthropic/<id>, with ANTHROPIC_API_KEY set"),
+        Wire::Responses => ("Responses", "openai/<id>, with OPENAI_API_KEY set"),
+        Wire::Chat => ("Chat Completions", "openai-compatible/<id>, with OPENAI_BASE_URL set"),
+    };
+    let (spoken, models): (Vec<_>, Vec<_>) = needs.wires.iter().map(about).unzip();
+    let (spoken, models, other) = (spoken.join(" and "), models.join(" or "), about(&wire).0);
+    Err(Error::new(
+        Code::RuntimeUnavailable,
+        format!("the runtime {runtime} speaks only {spoken}, and {model} speaks {other}"),
+        format!("give --model {models}; or use --runtime native or pi, which speak to any model"),
+    ))
 }
 
 fn version_in(word: &str) -> Option<Version> {

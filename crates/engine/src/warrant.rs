@@ -9,6 +9,7 @@ use lockwork_workspace::{Login, Origin};
 
 use crate::destination::{Destination, with_any_token};
 use crate::network::Outlet;
+use crate::programs::check_wire;
 use crate::{Engine, Means, OnHost};
 
 pub(crate) struct Warrant {
@@ -51,11 +52,9 @@ impl Engine {
             )?;
             terms.check_runtime(spec.runtime)?;
             terms.check_model(&spec.model)?;
-            require_price(
-                &spec.model,
-                &*means.models.connect(&spec.model)?,
-                spec.limits.max_cost_usd,
-            )?;
+            let provider = means.models.connect(&spec.model)?;
+            check_wire(spec.runtime, &spec.model, provider.wire())?;
+            require_price(&spec.model, &*provider, spec.limits.max_cost_usd)?;
             agent = Some(pinned);
             on_host = means.programs.find(spec.runtime, Some(spec.repo.as_ref()));
         }

@@ -98,7 +98,8 @@ impl Sought {
                 parts: vec![package.with_dependencies()?],
             });
         };
-        let mut installed = Installed { version, ..self.binary(binary)? };
+        let mut installed = self.binary(binary)?;
+        installed.version = installed.version.or(version);
         // An archive with a folder of its own, where the binary has its files beside it.
         if file.parent() == Some(&package.folder) && package.folder.ends_with(&self.command) {
             installed.parts = vec![package.folder.clone()];

@@ -39,7 +39,9 @@ impl Package {
     pub fn around(file: &Path, name: &str) -> Option<Self> {
         file.ancestors().skip(1).take(MAX_DEPTH).find_map(|folder| {
             let manifest = Manifest::read(&folder.join("package.json"))?;
-            (manifest.name.as_deref() == Some(name))
+            // Bun links a command straight into the package that is built for this machine.
+            let suffix = manifest.name.as_ref()?.strip_prefix(name)?;
+            (suffix.is_empty() || suffix.starts_with("-linux-"))
                 .then(|| Self { folder: folder.into(), manifest })
         })
     }

@@ -103,6 +103,10 @@ fn a_package_that_has_a_binary_needs_nothing_else() {
         home.package("node_modules").link("bin/tool", "node_modules/@maker/tool/dist/cli.js");
         home.file(&binary, BINARY);
         assert_eq!(home.finds("tool", "~/bin"), [format!("~/{binary} 1.2.3: itself")]);
+
+        let manifest = MANIFEST.replace("@maker/tool", BUILT);
+        home.link("bun/tool", &binary).file(&format!("{modules}/{BUILT}/package.json"), &manifest);
+        assert_eq!(home.finds("tool", "~/bun"), home.finds("tool", "~/bin"));
     }
 }
 

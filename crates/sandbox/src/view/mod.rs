@@ -20,6 +20,10 @@ pub(crate) const SYSTEM_PATH: [&str; 6] =
 
 const LANGUAGES: [&str; 6] = ["cargo", "go", "java", "node", "python3", "ruby"];
 
+/// Each names a file or folder that holds a credential.
+const CREDENTIAL_PLACES: [&str; 4] =
+    ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "GITHUB_APP_PRIVATE_KEY_FILE", "PI_CODING_AGENT_DIR"];
+
 /// No program may wait for a person, or dress its output for one.
 pub(crate) const FIXED_ENV: [(&str, &str); 17] = [
     ("HOME", HOME),
@@ -68,8 +72,8 @@ impl HostView {
             tree.show_as_told(folder).map_err(|why| cannot_show(setting, folder, why))?;
         }
         tree.hide_credentials();
-        if let Some(key) = env.get("GITHUB_APP_PRIVATE_KEY_FILE") {
-            tree.hide(key.trim().as_ref());
+        for path in CREDENTIAL_PLACES.iter().filter_map(|&name| env.get(name)) {
+            tree.hide(path.trim().as_ref());
         }
         tree.hide_in_advance(lockwork_home);
 

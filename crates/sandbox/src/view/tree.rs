@@ -15,11 +15,14 @@ const PREFIX_CREDENTIALS: [&str; 5] =
     ["pip.conf", "etc/pip.conf", "etc/npmrc", "etc/gitconfig", "lib/node_modules/npm/.npmrc"];
 
 /// These stay hidden even if the operator shows a folder above them.
-const HOME_CREDENTIALS: [&str; 15] = [
+const HOME_CREDENTIALS: [&str; 19] = [
     ".aws",
     ".cargo/config.toml",
     ".cargo/credentials",
     ".cargo/credentials.toml",
+    ".claude",
+    ".claude.json",
+    ".codex",
     ".config",
     ".docker",
     ".git-credentials",
@@ -28,6 +31,7 @@ const HOME_CREDENTIALS: [&str; 15] = [
     ".m2/settings.xml",
     ".netrc",
     ".npmrc",
+    ".pi",
     ".pip",
     ".pypirc",
     ".ssh",

@@ -28,7 +28,14 @@ async fn the_kernel_caps_processes(mut world: World) {
 }
 
 async fn the_operator_can_show_more(mut world: World) {
-    for file in ["data/set", ".ssh/id", ".npmrc", ".cargo/credentials.toml", ".lockwork/store"] {
+    for file in [
+        "data/set",
+        ".ssh/id",
+        ".codex/auth.json",
+        ".npmrc",
+        ".cargo/credentials.toml",
+        ".lockwork/store",
+    ] {
         world.write(file, if file == "data/set" { "shown" } else { "secret" });
     }
     std::os::unix::fs::symlink(world.path(""), world.path("alias")).unwrap();

@@ -56,12 +56,27 @@ impl ImageRoot {
     }
 
     /// Copies a program, and the libraries that it loads to their own paths.
-    pub(super) fn install(&self, program: &Path, destination: &Path) -> io::Result<()> {
+    pub fn install(&self, program: &Path, destination: &Path) -> io::Result<()> {
         self.copy(program, destination)?;
+        self.add_libraries(program, |_| true)
+    }
+
+    /// What a distribution's image would have for it: not those that come with the program.
+    pub fn add_system_libraries_of(&self, program: &Path) -> io::Result<()> {
+        let is_systems =
+            |path: &Path| ["/lib", "/lib64", "/usr"].iter().any(|it| path.starts_with(it));
+        self.add_libraries(program, is_systems)
+    }
+
+    pub fn write(&self, path: &Path, text: &str) -> io::Result<()> {
+        fs::write(self.place_for(path)?, text)
+    }
+
+    fn add_libraries(&self, program: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<()> {
         // ldd fails on a static program, which needs nothing.
         let listing = Command::new("ldd").arg(program).output()?.stdout;
         for library in String::from_utf8_lossy(&listing).split_whitespace().map(Path::new) {
-            if library.is_absolute() && !self.inside(library).exists() {
+            if library.is_absolute() && is_wanted(library) && !self.inside(library).exists() {
                 self.copy(library, library)?;
             }
         }
@@ -73,9 +88,12 @@ impl ImageRoot {
     }
 
     fn copy(&self, file: &Path, destination: &Path) -> io::Result<()> {
-        let copy = self.inside(destination);
-        fs::create_dir_all(copy.parent().unwrap_or(self.0.path()))?;
-        fs::copy(file, copy).map(drop)
+        fs::copy(file, self.place_for(destination)?).map(drop)
+    }
+
+    fn place_for(&self, path: &Path) -> io::Result<PathBuf> {
+        let place = self.inside(path);
+        fs::create_dir_all(place.parent().unwrap_or(self.0.path())).map(|()| place)
     }
 
     fn inside(&self, path: &Path) -> PathBuf {

@@ -100,3 +100,20 @@ fn a_binary_that_does_not_run_is_found_out_before_set_up() {
     let refused = world.run(["Go", "--runtime", "claude-code"]).fails_with("RUNTIME_UNAVAILABLE");
     assert!(refused.message().contains("does not run in the sandbox"), "{}", refused.message());
 }
+
+#[test]
+fn a_model_that_it_cannot_speak_to_is_refused_and_a_default_is_one_that_it_can() {
+    let (world, _) = with_claude("9.0.0");
+    let refused = refused_at_launch(&world, "codex");
+    let message =
+        "the runtime codex speaks only Responses, and anthropic/claude-sonnet-5-6 speaks Messages";
+    assert_eq!(refused.message(), message);
+    assert!(refused.text("/error/hint").starts_with("give --model openai/"));
+
+    let mut world = world;
+    for (name, value) in world.model().env(Wire::Responses) {
+        world = world.with_env(&name, value);
+    }
+    let world = world.with_env("LOCKWORK_MODEL", "");
+    assert!(refused_at_launch(&world, "codex").message().ends_with("none on PATH"));
+}
