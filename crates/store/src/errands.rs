@@ -3,17 +3,17 @@
 //! Hearing something and starting its run are one write, so neither a crash nor a second server
 //! can lose it or start it twice.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use lockwork_core::{Code, Error, Result, Run, RunId};
+use lockwork_core::{Code, Deliver, Error, Result, Run, RunId};
 use serde::{Deserialize, Serialize};
 
 use crate::db::{Connection, Durability, Lock, Value};
-use crate::{Store, Topic, lookup};
+use crate::{NewRun, Store, Topic, lookup};
 
 /// Whoever takes an answer has this long to give it.
-const ANSWER_LEASE: SignedDuration = SignedDuration::from_mins(1);
+pub const ANSWER_LEASE: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Errand {
@@ -24,6 +24,12 @@ pub struct Errand {
     pub quoted: Vec<String>,
     /// The answer, where there is no run.
     pub notice: Option<String>,
+}
+
+impl Errand {
+    pub fn new(topic: Topic, heard: Vec<String>) -> Self {
+        Self { topic, heard, quoted: Vec::new(), notice: None }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,14 +113,11 @@ impl Store {
     }
 }
 
-/// For the write that makes a run. One that takes up an errand's work is answered there too.
-pub(crate) fn register(
-    db: &mut dyn Connection,
-    run: RunId,
-    parent: Option<RunId>,
-    errand: Option<&Errand>,
-) -> Result<()> {
-    let Some(errand) = errand else {
+/// For the write that makes a run. One that takes an errand's work to the forge is answered there too.
+pub(crate) fn register(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
+    let (run, spec) = (new.id, &new.spec);
+    let Some(errand) = &new.errand else {
+        let parent = spec.parent().filter(|_| spec.deliver == Deliver::DraftPr);
         let Some(parent) = parent else { return Ok(()) };
         let sql = "SELECT body FROM errands WHERE id = ?1";
         let inherited = db.first(sql, &[parent.into()], |row| row.json::<Errand>())?;
@@ -132,7 +135,8 @@ pub(crate) fn register(
 
 fn hear(db: &mut dyn Connection, errand: &Errand) -> Result<()> {
     let key = errand.topic.key();
-    errand.heard.iter().try_for_each(|item| {
+    // Two checks may have one name, and must not be taken for a second server.
+    BTreeSet::from_iter(&errand.heard).into_iter().try_for_each(|item| {
         let added = db.first(
             "INSERT INTO heard (topic, item) VALUES (?1, ?2) ON CONFLICT DO NOTHING RETURNING item",
             &[key.as_bytes().into(), item.as_bytes().into()],

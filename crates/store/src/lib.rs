@@ -34,7 +34,7 @@ use tokio::sync::Notify;
 pub use audit::AuditFilter;
 pub use callbacks::{Callback, SealedUrl};
 pub use changes::Publish;
-pub use errands::{Errand, History, Owed};
+pub use errands::{ANSWER_LEASE, Errand, History, Owed};
 pub use ledger::Purse;
 pub use lookup::{RunFilter, not_found};
 pub use marks::{Asks, Mark};

@@ -156,7 +156,7 @@ fn insert(db: &mut dyn Connection, new: &NewRun) -> Result<()> {
     }
     new.dirty.iter().try_for_each(|record| changes::keep_dirty(db, new.id, record))?;
     new.callback.iter().try_for_each(|callback| callbacks::register(db, new.id, callback))?;
-    errands::register(db, new.id, new.spec.parent(), new.errand.as_ref())?;
+    errands::register(db, new)?;
     new.audit.iter().try_for_each(|entry| audit::add(db, None, entry))
 }
 

@@ -3,6 +3,7 @@
 mod child;
 mod faults;
 mod fixture;
+mod following;
 mod kept;
 mod ledger;
 mod outbox;
@@ -34,6 +35,7 @@ const ON_BOTH: &[&[Test]] = &[
     ledger::TESTS,
     kept::TESTS,
     outbox::TESTS,
+    following::TESTS,
     sharing::TESTS,
     tenants::TESTS,
     faults::TESTS,
