@@ -6,12 +6,14 @@
 mod answers;
 mod asks;
 mod brief;
+mod deleted;
 mod errand;
 mod excerpt;
 mod issue;
 mod lineage;
 mod pace;
 mod pull;
+mod repair;
 mod round;
 mod supervisor;
 mod thread;

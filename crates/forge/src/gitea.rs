@@ -96,6 +96,10 @@ impl Forge for Gitea {
         self.0.say(thread, text).await
     }
 
+    async fn acknowledge(&self, thread: Thread, remark: &Remark) -> Result<(), Failure> {
+        self.0.react(thread, remark, "issues").await
+    }
+
     async fn checks(&self, sha: &str) -> Result<Vec<Check>, Failure> {
         Ok(self.0.statuses(sha).await?.into_iter().map(|it| actions::check(it, sha)).collect())
     }

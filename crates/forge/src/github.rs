@@ -135,6 +135,10 @@ impl Forge for GitHub {
         self.post(&["issues", &number, "comments"], json!({"body": text})).await
     }
 
+    async fn acknowledge(&self, thread: Thread, remark: &Remark) -> Result<(), Failure> {
+        self.react(thread, remark, "pulls").await
+    }
+
     async fn checks(&self, sha: &str) -> Result<Vec<Check>, Failure> {
         let statuses = self.statuses(sha).await?.into_iter().map(|it| it.read(None));
         Ok(statuses.chain(self.check_runs(sha).await?).collect())

@@ -164,6 +164,14 @@ impl Forge for GitLab {
         self.at(thread).beneath(&["notes"]).tell(Method::POST, note).await
     }
 
+    async fn acknowledge(&self, thread: Thread, remark: &Remark) -> Result<(), Failure> {
+        let subject = match remark.id.strip_prefix("note-") {
+            Some(id) => self.at(thread).beneath(&["notes", id]),
+            None => self.at(thread),
+        };
+        subject.beneath(&["award_emoji"]).tell(Method::POST, json!({"name": "eyes"})).await
+    }
+
     async fn checks(&self, sha: &str) -> Result<Vec<Check>, Failure> {
         self.jobs_and_statuses(sha).await
     }

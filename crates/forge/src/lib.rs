@@ -67,6 +67,8 @@ pub trait Forge: Send + Sync {
     /// Oldest first.
     async fn remarks(&self, thread: Thread) -> Result<Vec<Remark>, Failure>;
     async fn say(&self, thread: Thread, text: &str) -> Result<(), Failure>;
+    /// Puts the reaction "eyes" on it. A review takes none.
+    async fn acknowledge(&self, thread: Thread, remark: &Remark) -> Result<(), Failure>;
     async fn checks(&self, sha: &str) -> Result<Vec<Check>, Failure>;
     /// Its end, if it is long. Empty where the forge holds none after all.
     async fn log(&self, log: &LogId) -> Result<String, Failure>;

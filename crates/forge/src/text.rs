@@ -9,18 +9,19 @@ use regex::Regex;
 /// It does not show, in prose or in code, and no forge reads a mark across it.
 pub(crate) const JOINER: char = '\u{2060}';
 const WITHHELD: &str = "(Left out, because it seems to hold a secret.)";
+/// In an address, before the number of what it refers to.
+const PAGES: &str = "/(?:issues(?:/incident)?|pulls?|work_items|merge_requests)/";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a constant pattern")
 }
 
 /// Of a mention, an HTML tag, an entity, an image, or a reference to an issue.
-static OPENINGS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)@|<[a-z/!?]|&[a-z#]|![\[\d]|#\d|\bgh-\d|/(?:issues|pulls?|work_items)/\d")
-});
+static OPENINGS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"(?i)@|<[a-z/!?]|&[a-z#]|![\[\d]|#\d|\bgh-\d|{PAGES}\d")));
 static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     let verb = r"\b(?:clos|fix|resolv|implement|reopen)(?:e|es|ed|s|ing)?";
-    pattern(&format!(r"(?i)({verb})[\s:]+((?:issues?\s+)?\S*(?:[#!]|gh-|/issues/|/pulls?/)\d+)"))
+    pattern(&format!(r"(?i)({verb})[\s:]+((?:issues?\s+)?\S*(?:[#!]|gh-|{PAGES})\d+)"))
 });
 static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^\w`])(@\w[\w/-]*)"));
 
@@ -86,6 +87,7 @@ mod tests {
         for (subject, harmless) in [
             ("Fix #12", "Fix (#12)"),
             ("fix: closes: acme/shop#3 now", "fix: closes (acme/shop#3) now"),
+            ("Close https://x.test/a/-/work_items/5", "Close (https://x.test/a/-/work_items/5)"),
             ("Resolve issue #4", "Resolve (issue #4)"),
             ("Bump @types/node for a@b.test", "Bump `@types/node` for a@b.test"),
             ("Fix the parser (#12)", "Fix the parser (#12)"),

@@ -1,10 +1,11 @@
 //! Acting on what was heard: a launch, a notice, or nothing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use lockwork_core::{Actor, Code, Deliver, Error, FollowUp, Result, Run, RunSpec};
 use lockwork_directory::{Caller, Directory, Repository, SettingsScope};
-use lockwork_forge::{Notice, Remark};
+use lockwork_forge::{Notice, Remark, Thread};
 use lockwork_store::{Errand, Topic};
 
 use super::asks::{Writers, ids};
@@ -18,8 +19,7 @@ const AGENT_FOR_ISSUES: &str = "implementer";
 pub(super) struct Order {
     errand: Errand,
     job: Option<Job>,
-    /// Their logins.
-    asked_by: Vec<String>,
+    asking: Vec<Remark>,
 }
 
 pub(super) enum Job {
@@ -30,13 +30,11 @@ pub(super) enum Job {
 impl Order {
     pub fn telling(errand: Errand, notice: Notice<'_>) -> Self {
         let errand = Errand { notice: Some(notice.to_string()), ..errand };
-        Self { errand, job: None, asked_by: Vec::new() }
+        Self { errand, job: None, asking: Vec::new() }
     }
 
     pub fn running(errand: Errand, job: Job, asking: &[&Remark]) -> Self {
-        let mut asked_by = Vec::from_iter(asking.iter().map(|it| it.author.login.clone()));
-        asked_by.dedup();
-        Self { errand, job: Some(job), asked_by }
+        Self { errand, job: Some(job), asking: asking.iter().copied().cloned().collect() }
     }
 }
 
@@ -53,8 +51,7 @@ impl Watch {
             false => (Vec::new(), asking),
         };
         if !others.is_empty() {
-            let heard = ids(&others);
-            self.pass_over(Errand { topic, heard, quoted: Vec::new(), notice: None }).await?;
+            self.pass_over(Errand::new(topic, ids(&others))).await?;
         }
         Ok(heeded)
     }
@@ -73,9 +70,16 @@ impl Watch {
         }
     }
 
-    pub(super) async fn carry_out(self: &Arc<Self>, order: Order) -> Result<(), Trouble> {
-        let Order { errand, job, asked_by } = order;
+    pub(super) async fn carry_out(
+        self: &Arc<Self>,
+        thread: Thread,
+        order: Order,
+    ) -> Result<(), Trouble> {
+        let Order { errand, job, asking } = order;
         let Some(job) = job else { return self.pass_over(errand).await };
+        let mut asked_by = Vec::from_iter(asking.iter().map(|it| it.author.login.clone()));
+        let mut named = HashSet::new();
+        asked_by.retain(|login| named.insert(login.clone()));
         // In a task of its own, so that a watch that ends cannot leave half a launch.
         let launch = self.clone().launch(job, errand.clone(), asked_by);
         match self.common.launches.spawn(launch).await.map_err(Error::internal)? {
@@ -85,7 +89,11 @@ impl Watch {
                 tracing::warn!(repository, code = %error.code, cause, "refused what a forge asked");
                 self.pass_over(Order::telling(errand, Notice::Refused(&error)).errand).await
             }
-            _ => Ok(()),
+            Err(_) => Ok(()),
+            Ok(()) => {
+                self.acknowledge(thread, &asking).await;
+                Ok(())
+            }
         }
     }
 

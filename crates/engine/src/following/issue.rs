@@ -21,12 +21,7 @@ impl Watch {
         let thread = Thread::Issue(number);
         let (topic, forge) = (self.topic(thread), self.forge().await?);
         let history = self.engine().store.history(&topic).await?;
-        let (issue, comments) = match tokio::try_join!(forge.issue(number), forge.remarks(thread)) {
-            Err(failure) if failure.is_gone() => {
-                return self.drop_answers(thread).await.map(|()| Sight::NOTHING);
-            }
-            read => read?,
-        };
+        let (issue, comments) = tokio::try_join!(forge.issue(number), forge.remarks(thread))?;
         self.give_answers(thread, &comments).await?;
         let waiting = Sight { interest: Interest::Passing, ..Sight::NOTHING };
         if !issue.is_open || history.runs.iter().any(|(run, _)| !run.status.is_final()) {
@@ -45,7 +40,7 @@ impl Watch {
         }
         let others = of_people(&remarks[1..]).filter(|it| !asking.contains(it)).collect();
         let prompt = brief::task(&issue, &asking, &writers.part(others).await?.0);
-        let errand = Errand { topic, heard: ids(&asking), quoted: Vec::new(), notice: None };
+        let errand = Errand::new(topic, ids(&asking));
         let order = Order::running(errand, Job::Issue { number, prompt }, &asking);
         Ok(Sight { order: Some((order, ids(&Vec::from_iter(&remarks)))), ..waiting })
     }

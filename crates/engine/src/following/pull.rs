@@ -77,7 +77,7 @@ impl Scene {
     /// Each with the name under which it is heard.
     pub fn failures(&self) -> impl Iterator<Item = (String, &Check)> {
         let failed = self.checks.iter().filter(|it| it.state == CheckState::Failed);
-        failed.map(|it| (format!("check {} {}", self.pull.head_sha, it.name), it))
+        failed.map(|it| (format!("check {} {}", self.pull.head_sha, name_of(it)), it))
     }
 
     fn contents(&self) -> Vec<String> {
@@ -106,10 +106,15 @@ impl Scene {
         pull.title = shortened(&seen.title, MAX_TITLE_CHARS).into_owned();
         (pull.head_sha, pull.base_branch) = (seen.head_sha, seen.base_branch);
         pull.ci_status = checks.iter().map(status_of).max();
-        let result = |it: &Check| CheckResult { name: it.name.clone(), status: status_of(it) };
+        let result = |it: &Check| CheckResult { name: name_of(it), status: status_of(it) };
         pull.checks = checks.iter().map(result).take(MAX_STORED).collect();
         (pull.reviews, pull.comments) = (reviews(remarks), remarks.len());
     }
+}
+
+/// Gitea sets no limit, and PostgreSQL indexes no long text.
+fn name_of(check: &Check) -> String {
+    shortened(&check.name, MAX_TITLE_CHARS).into_owned()
 }
 
 fn status_of(check: &Check) -> CheckStatus {

@@ -96,7 +96,7 @@ impl Supervisor {
         }
         self.read_at = now;
         for topic in engine.store.topics_to_answer(now).await? {
-            if !self.watches.contains_key(&topic.repository) {
+            if topic.repository.repo_id.is_none() && !self.watches.contains_key(&topic.repository) {
                 engine.store.pull_request(&topic).await?.inspect(|it| self.watch_unregistered(it));
             }
             self.tell(&topic.repository, Hint::Changed(thread_of(&topic)));

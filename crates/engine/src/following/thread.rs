@@ -84,7 +84,9 @@ impl Follower {
         self.stirred = active_at;
         let (pace, quiet) = (self.watch.common.pace, self.quiet());
         let interest = Interest::Open { repairs: false, awaits_checks: false };
-        let rest = pace.rest(interest, quiet).filter(|_| quiet > RECENT);
+        // No list reaches back to before the repository was first watched.
+        let is_listed = self.watch.since().await.is_ok_and(|since| since <= active_at);
+        let rest = pace.rest(interest, quiet).filter(|_| quiet > RECENT && is_listed);
         self.wait(Some(rest.unwrap_or_default())).await;
     }
 
@@ -114,17 +116,22 @@ impl Follower {
                 Err(_) => {}
             }
         }
-        self.watch.carry_out(order).await?;
+        self.watch.carry_out(self.thread, order).await?;
         self.burst = None;
         Ok(None)
     }
 
     async fn look(&self) -> Result<Sight, Trouble> {
         let _permit = self.watch.looks.acquire().await;
-        match self.thread {
+        let sight = match self.thread {
             Thread::Pull(number) => self.watch.look_at_pull(number).await,
             Thread::Issue(number) => self.watch.look_at_issue(number).await,
+        };
+        let may_be_deleted = matches!(&sight, Err(Trouble::Forge(failure)) if failure.is_gone());
+        if may_be_deleted && self.watch.is_deleted(self.thread).await? {
+            return self.watch.give_up(self.thread).await.map(|()| Sight::NOTHING);
         }
+        sight
     }
 
     /// False if there is no more to wait for.

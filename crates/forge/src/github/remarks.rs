@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::GitHub;
 use super::wire::{Comment, Review};
@@ -25,6 +26,18 @@ impl GitHub {
         let list = self.api.beneath(&["issues", &thread.number().to_string(), "comments"]);
         let comments = list.all::<Vec<Comment>>().await?;
         Ok(comments.into_iter().map(|it| it.read("comment", RemarkKind::Comment)).collect())
+    }
+
+    /// Comments on code are found beneath `on_code`.
+    pub async fn react(&self, thread: Thread, to: &Remark, on_code: &str) -> Result<(), Failure> {
+        let number = thread.number().to_string();
+        let path: &[&str] = match to.id.split_once('-') {
+            Some(("issue", _)) => &["issues", &number, "reactions"],
+            Some(("comment", id)) => &["issues", "comments", id, "reactions"],
+            Some(("code", id)) => &[on_code, "comments", id, "reactions"],
+            _ => return Ok(()),
+        };
+        self.post(path, json!({"content": "eyes"})).await
     }
 
     pub(super) async fn comments_and_reviews(

@@ -139,6 +139,21 @@ impl Stage for Gitea {
         each(&self.read(&format!("issues/{}/comments", on.number())), "body")
     }
 
+    fn eyed(&self, on: On) -> Vec<String> {
+        let list = |path: &str| self.read(path).as_array().cloned().unwrap_or_default();
+        let has_eyes =
+            |at: &str| each(&self.read(&format!("{at}/reactions")), "content") == ["eyes"];
+        let (own, reviews) =
+            (format!("issues/{}", on.number()), format!("pulls/{}/reviews", on.number()));
+        let mut comments = list(&format!("{own}/comments"));
+        for review in if let On::Pull(_) = on { list(&reviews) } else { Vec::new() } {
+            comments.extend(list(&format!("{reviews}/{}/comments", review["id"])));
+        }
+        comments.retain(|it| has_eyes(&format!("issues/comments/{}", it["id"])));
+        let opening = has_eyes(&own).then(|| self.read(&own));
+        opening.iter().chain(&comments).map(|it| text(&it["body"])).collect()
+    }
+
     fn passed_checks(&self, sha: &str) -> Vec<String> {
         let latest = self.read(&format!("commits/{sha}/status"));
         let latest = latest["statuses"].as_array().into_iter().flatten();

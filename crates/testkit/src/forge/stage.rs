@@ -56,6 +56,8 @@ pub trait Stage: Send + Sync {
     fn pulls(&self) -> Vec<SeenPull>;
     /// What was written beneath it, outside reviews, oldest first.
     fn comments(&self, on: On) -> Vec<String>;
+    /// The texts with the reaction "eyes": an issue's own, then comments, then those on code.
+    fn eyed(&self, on: On) -> Vec<String>;
     fn passed_checks(&self, sha: &str) -> Vec<String>;
     fn is_issue_open(&self, number: u64) -> bool;
 

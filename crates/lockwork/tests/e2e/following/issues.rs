@@ -37,6 +37,7 @@ fn from_a_command_to_the_merge(forge: &dyn Stage, by: By) {
 
     let (pull, task) = (forge.pulls().remove(0), rig.last_task());
     assert!(pull.is_draft && answer.contains(&pull.url), "{answer}");
+    assert_eq!(forge.eyed(On::Issue(issue)), ["/lockwork add the file"]);
     assert!(task.starts_with("add the file\n"), "{task}");
     assert!(["# A is missing", "It has no a.", "at the top"].iter().all(|it| task.contains(it)));
     assert!(!task.contains("unseen") && !task.contains("stranger"), "{task}");
@@ -59,6 +60,7 @@ fn one_in_the_description_counts_and_one_that_changes_nothing_is_answered(forge:
     });
 
     assert!(rig.answer(On::Issue(issue), 1).contains("The run did not succeed"));
+    assert_eq!(forge.eyed(On::Issue(issue)), ["/lockwork look"]);
     let first = rig.answers(On::Issue(issue - 1));
     assert!(first.len() == 1 && first[0].contains("Nothing was changed.\n\n> That works already."));
     assert_eq!(rig.runs()[0]["title"], "Resolve the issue");

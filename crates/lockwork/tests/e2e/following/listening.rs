@@ -34,6 +34,8 @@ fn only_a_person_who_may_push_starts_a_round_or_is_quoted(forge: &dyn Stage) {
     assert!(task.contains("Try this") && task.contains("Fix the name"), "{task}");
     assert!(!task.contains("stranger") && !task.contains("robot"), "{task}");
     assert_eq!(pull.rig.runs().len(), 2);
+    let eyed = forge.eyed(On::Pull(pull.number));
+    assert!(eyed.len() == 1 && eyed[0].contains("Fix the name"), "{eyed:?}");
     let audit = pull.rig.admin.get("admin/audit-log?action=run.follow_up").data();
     assert_eq!(audit[0]["detail"]["askedBy"], json!(["reviewer"]));
 }
@@ -112,9 +114,10 @@ fn a_round_that_fails_says_so_and_its_feedback_is_new_to_the_next(forge: &dyn St
 
     forge.request_changes(Who::Reviewer, pull.number, "One thing.", &[("a", 1, "Rename this")]);
     assert!(pull.answer(1).contains("`MODEL_AUTH_FAILED`\n\nNothing was pushed."));
-    pull.comment(Who::Reviewer, "/lockwork fix");
+    forge.request_changes(Who::Reviewer, pull.number, "Again.", &[("a", 2, "/lockwork fix")]);
     let refused = pull.answer(2);
 
+    assert_eq!(forge.eyed(On::Pull(pull.number)), ["/lockwork fix"]);
     let task = pull.rig.last_task();
     assert!(task.contains("Rename this") && !task.contains("earlier rounds"), "{task}");
     assert!(refused.contains("junk") && refused.contains("its change is kept"), "{refused}");

@@ -1,7 +1,7 @@
 //! What polling costs, and what it outlasts.
 
-use lockwork_testkit::{Stage, StandIn, Who};
-use serde_json::json;
+use lockwork_testkit::{Gitea, On, Stage, StandIn, Who, or_skip};
+use serde_json::{Value, json};
 
 use super::rig::{By, Rig, opening, then_writing};
 
@@ -35,4 +35,48 @@ fn a_command_outlasts_a_token_that_was_revoked() {
     pull.rig.admin.call("PATCH", "repositories/shop", json!({"url": url})).data();
 
     assert!(pull.answer(1).contains("> Wrote b."));
+}
+
+#[test]
+fn a_pull_request_that_is_deleted_counts_as_closed() {
+    let Some(gitea) = or_skip(Gitea::start()) else { return };
+    let pull = Rig::new(&gitea, By::Polling, "pull_request: {repair: true}", opening()).open();
+
+    gitea.call("DELETE", &format!("repos/owner/shop/issues/{}", pull.number), Value::Null);
+
+    pull.wait_for("outcome", "closed");
+}
+
+#[test]
+fn one_whose_repository_was_moved_away_for_a_while_does_not() {
+    let Some(gitea) = or_skip(Gitea::start()) else { return };
+    let pull = Rig::new(&gitea, By::Polling, "pull_request: {repair: true}", opening()).open();
+    let log = || std::fs::read_to_string(pull.rig.world.path("server.log")).unwrap();
+
+    gitea.call("PATCH", "repos/owner/shop", json!({"name": "store"}));
+    // Once for the list, and once for the pull request.
+    pull.rig.wait_until("it says why", || log().matches("has moved").count() >= 2);
+    assert_eq!(pull.record()["state"], "open");
+    gitea.call("PATCH", "repos/owner/store", json!({"name": "shop"}));
+    pull.comment(Who::Reviewer, "/lockwork help");
+
+    assert!(pull.answer(1).contains("knows"));
+}
+
+#[test]
+fn a_command_from_long_before_the_first_watch_is_found_at_once() {
+    let github = StandIn::github();
+    let mut pull = Rig::new(&github, By::Polling, "", opening()).open();
+    let (on, database) = (On::Pull(pull.number), pull.rig.world.path("home/store/lockwork.db"));
+
+    pull.rig.restart(&["--poll", "0.1", "--debounce", "0"], || {
+        github.comment(Who::Reviewer, on, "/lockwork help");
+        // The pull request is from 2001, and the watch from 2096.
+        let age =
+            "UPDATE pull_requests SET body = json_set(body, '$.activeAt', '2001-01-01T00:00Z');
+            UPDATE watches SET since = 4000000000000000, read_to = 4000000000000000";
+        rusqlite::Connection::open(database).unwrap().execute_batch(age).unwrap();
+    });
+
+    assert!(pull.answer(1).contains("knows"));
 }

@@ -41,9 +41,12 @@ fn two_are_tried_and_then_two_more_for_each_head_that_a_person_has_seen(forge: &
         answer.contains("Pushed")
     };
 
-    assert_eq!(["a", "a", "a"].map(&mut is_repaired), [true, true, false]);
+    assert_eq!(["a", "a"].map(&mut is_repaired), [true, true]);
     pull.comment(Who::Stranger, "I have seen it");
-    assert!(!is_repaired("b"));
+    assert!(!is_repaired("a"));
+    // It has said so for this head, and the next answer is to something else.
+    forge.fail_check(&pull.head(), "b", "error");
+    pull.rig.wait_until("it sees both", || pull.record()["checks"][1].is_object());
     pull.rig.push(&pull.branch, "by-hand", "x");
     assert_eq!(["a", "a", "a"].map(&mut is_repaired), [true, true, false]);
     pull.comment(Who::Reviewer, "I have seen it");

@@ -23,6 +23,8 @@ pub struct Ledger {
     pub branches: BTreeMap<String, String>,
     pub threads: Vec<Thread>,
     pub checks: Vec<Check>,
+    /// Each with the id of its thread or remark.
+    pub reactions: Vec<(u64, String)>,
     last_id: u64,
     /// Those that no webhook has told of yet.
     pub events: Vec<(Actor, Event)>,
@@ -176,6 +178,7 @@ impl Ledger {
             branches: BTreeMap::new(),
             threads: Vec::new(),
             checks: Vec::new(),
+            reactions: Vec::new(),
             // No id can be taken for a number.
             last_id: 1000,
             events: Vec::new(),

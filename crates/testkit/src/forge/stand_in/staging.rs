@@ -75,6 +75,16 @@ impl Stage for StandIn {
         self.ledger().thread(on).comments().map(|it| it.text.clone()).collect()
     }
 
+    fn eyed(&self, on: On) -> Vec<String> {
+        let ledger = self.ledger();
+        let thread = ledger.thread(on);
+        let on_code = thread.remarks.iter().filter(|it| matches!(it.kind, Kind::OnCode { .. }));
+        let remarks = thread.comments().chain(on_code).map(|it| (it.id, &it.text));
+        let all = [(thread.id, &thread.body)].into_iter().chain(remarks);
+        let eyed = all.filter(|(id, _)| ledger.reactions.contains(&(*id, "eyes".to_owned())));
+        eyed.map(|(_, text)| text.clone()).collect()
+    }
+
     fn passed_checks(&self, sha: &str) -> Vec<String> {
         let ledger = self.ledger();
         let passed = ledger.checks_of(sha, false).into_iter().filter(|it| it.has_passed());

@@ -120,6 +120,19 @@ pub fn write(ledger: &mut Ledger, call: &Call, token: Token, path: &[&str]) -> O
             let remark = ledger.remark(token.of, on, Kind::Comment, text);
             Reply::json(201, shapes::remark(ledger.thread(on), &remark))
         }
+        ("POST", ["issues", number, "reactions"]) => {
+            react(ledger, call, token.of, issue(ledger, number)?.id)
+        }
+        ("POST", [list @ ("issues" | "pulls"), "comments", id, "reactions"]) => {
+            let mut remarks = ledger.threads.iter().flat_map(|it| &it.remarks);
+            let remark = remarks.find(|it| id.parse() == Ok(it.id))?;
+            match (*list, &remark.kind) {
+                ("issues", Kind::Comment) | ("pulls", Kind::OnCode { .. }) => {
+                    react(ledger, call, token.of, remark.id)
+                }
+                _ => return None,
+            }
+        }
         _ if token.of.access() < Access::Write => not_accessible(token),
         ("POST", ["pulls"]) => open(ledger, call, token.of),
         ("PATCH", ["pulls", number]) => {
@@ -158,6 +171,12 @@ pub fn write(ledger: &mut Ledger, call: &Call, token: Token, path: &[&str]) -> O
         }
         _ => ledger.unserved(call),
     })
+}
+
+fn react(ledger: &mut Ledger, call: &Call, by: Actor, to: u64) -> Reply {
+    let content = call.text("content").unwrap_or_default();
+    ledger.reactions.push((to, content.to_owned()));
+    Reply::json(201, json!({"id": ledger.next_id(), "content": content, "user": shapes::user(by)}))
 }
 
 fn open(ledger: &mut Ledger, call: &Call, by: Actor) -> Reply {

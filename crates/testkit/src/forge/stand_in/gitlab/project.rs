@@ -140,6 +140,19 @@ pub fn write(ledger: &mut Ledger, call: &Call, by: Actor, path: &[&str]) -> Opti
             let remark = ledger.remark(by, on, Kind::Comment, text);
             Reply::json(201, shapes::notes_of(ledger, ledger.thread(on), &remark).remove(0))
         }
+        ("POST", [kind @ ("merge_requests" | "issues"), number, to @ .., "award_emoji"]) => {
+            let thread = thread(ledger, kind, number)?;
+            let to = match to {
+                [] => thread.id,
+                ["notes", id] => {
+                    thread.remarks.iter().find(|it| id.parse() == Ok(shapes::note_id(it)))?.id
+                }
+                _ => return None,
+            };
+            let name = call.text("name").unwrap_or_default();
+            ledger.reactions.push((to, name.to_owned()));
+            Reply::json(201, json!({"id": ledger.next_id(), "name": name}))
+        }
         _ if by.access() < Access::Write => refusal(403, "403 Forbidden"),
         _ if is_too_long("title") => too_long("title"),
         ("POST", ["merge_requests"]) => open(ledger, call, by),

@@ -111,7 +111,7 @@ pub fn notes(ledger: &Ledger, thread: &Thread) -> Vec<Value> {
 pub fn notes_of(ledger: &Ledger, thread: &Thread, it: &Remark) -> Vec<Value> {
     let note = |text: &str, is_the_systems: bool| {
         json!({
-            "id": it.id * 2 + u64::from(is_the_systems), "type": null, "body": text, "system": is_the_systems,
+            "id": note_id(it) + u64::from(is_the_systems), "type": null, "body": text, "system": is_the_systems,
             "author": user(ledger, it.author), "created_at": time(it.at), "updated_at": time(it.at),
             "noteable_type": if thread.is_a_pull() { "MergeRequest" } else { "Issue" },
             "noteable_id": thread.id, "noteable_iid": thread.on.number(), "project_id": PROJECT,
@@ -136,6 +136,11 @@ pub fn notes_of(ledger: &Ledger, thread: &Thread, it: &Remark) -> Vec<Value> {
         }
     };
     (!it.text.is_empty()).then_some(written).into_iter().chain(verdict).collect()
+}
+
+/// That of its text. The system's note for a verdict has the next.
+pub fn note_id(it: &Remark) -> u64 {
+    it.id * 2
 }
 
 pub fn discussion(note: Value) -> Value {
