@@ -7,6 +7,8 @@ use crate::{ModelInfo, Price, Rates, Wire};
 
 pub(crate) const DEFAULT_ANTHROPIC: &str = "claude-sonnet-5-6";
 pub(crate) const DEFAULT_OPENAI: &str = "gpt-6.2-sol";
+/// Both makers ask $10 for a thousand.
+pub(crate) const WEB_SEARCH: Usd = Usd::from_nanos(10_000_000);
 
 pub(crate) fn find(name: &ModelName) -> Option<ModelInfo> {
     match Wire::of_provider(&name.provider)? {

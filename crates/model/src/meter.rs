@@ -10,6 +10,7 @@ use lockwork_core::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::catalog::WEB_SEARCH;
 use crate::conversation::tokens_in;
 use crate::provider::Progress;
 use crate::retry::Retries;
@@ -203,8 +204,9 @@ impl Model {
             Ending::Refused if progress == Progress::default() => Charge::default(),
             Ending::Whole | Ending::Cut | Ending::Refused => estimate(grant, prompt, progress),
         };
+        let fees = WEB_SEARCH.times(progress.web_searches);
         charge.usage.cost_usd =
-            self.listed.price.map(|price| price.cost(&charge.usage)).unwrap_or_default();
+            self.listed.price.map(|price| price.cost(&charge.usage) + fees).unwrap_or_default();
         self.ledger.settle(grant.reservation, charge).await?;
         Ok(charge)
     }

@@ -42,6 +42,8 @@ pub struct Call<'a> {
 pub(crate) struct Progress {
     pub usage: Usage,
     pub output_bytes: u64,
+    /// Those that the provider made itself, which it bills by the piece.
+    pub web_searches: u64,
 }
 
 impl<'a> Call<'a> {

@@ -10,6 +10,8 @@ use super::{HttpProvider, Rejection, SHORTEST_SECRET_IN_REPLY, Tap, bounded, rej
 use crate::Failure;
 use crate::provider::Progress;
 
+const EVENT_STREAM: &str = "text/event-stream";
+
 pub(crate) struct Forwarded<'a> {
     pub headers: &'a HeaderMap,
     /// The program asked for Messages' beta endpoint.
@@ -64,10 +66,12 @@ impl HttpProvider {
         if !reply["error"].is_null() {
             return Ok(self.rejected(StatusCode::BAD_REQUEST, &Rejection::in_stream(&reply)));
         }
-        let usage = endpoint.wire.usage_of(&reply);
-        let output_bytes = if usage.output_tokens == 0 { body.len() as u64 } else { 0 };
+        let mut progress = endpoint.wire.read_whole(&reply);
+        if progress.usage.output_tokens == 0 {
+            progress.output_bytes = body.len() as u64;
+        }
         let body = endpoint.secrets.masked(body.into(), SHORTEST_SECRET_IN_REPLY);
-        Ok(Served::Document { body, progress: Progress { usage, output_bytes } })
+        Ok(Served::Document { body, progress })
     }
 
     fn rejected(&self, status: StatusCode, rejection: &Rejection) -> Served<'_> {
@@ -75,5 +79,3 @@ impl HttpProvider {
         Served::Rejected { status, body, failure: rejection.failure(&self.endpoint) }
     }
 }
-
-const EVENT_STREAM: &str = "text/event-stream";

@@ -34,6 +34,7 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Anything shorter may be an ordinary word of a reply.
 const SHORTEST_SECRET_IN_REPLY: usize = 16;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const BETA_HEADER: &str = "anthropic-beta";
 const CLOSED_EARLY: &str = "the stream closed before its final event";
 const NOT_JSON: &str = "an event is not JSON";
 
@@ -93,10 +94,14 @@ impl HttpProvider {
 
     async fn send_once(
         &self,
-        request: RequestBuilder,
+        mut request: RequestBuilder,
         key: Option<&Key>,
     ) -> Result<Response, Failure> {
-        let headers = self.endpoint.headers(key).map_err(Failure::Fatal)?;
+        let mut headers = self.endpoint.headers(key).map_err(Failure::Fatal)?;
+        // The operator's betas add to a program's. Any other header of theirs replaces it.
+        if let Some(betas) = headers.remove(BETA_HEADER) {
+            request = request.header(BETA_HEADER, betas);
+        }
         request.headers(headers).send().await.map_err(|error| self.endpoint.unreachable(error))
     }
 

@@ -5,8 +5,8 @@ use hyper::header::HeaderValue;
 
 use super::Proxy;
 use super::rules::unversioned;
+use crate::http::BETA_HEADER;
 
-const BETA: &str = "anthropic-beta";
 /// These choose a format, or keep a session near its cache.
 const PASSED: [&str; 4] =
     ["session-id", "session_id", "x-client-request-id", "x-openai-internal-codex-responses-lite"];
@@ -52,13 +52,13 @@ pub(super) fn forwarded(proxy: &Proxy, given: &HeaderMap) -> HeaderMap {
         PLAIN_BETAS.contains(&name)
             || (proxy.rules.may_reach_network && NETWORK_BETAS.contains(&name))
     };
-    let lists = given.get_all(BETA).iter().filter_map(|list| list.to_str().ok());
+    let lists = given.get_all(BETA_HEADER).iter().filter_map(|list| list.to_str().ok());
     let betas: Vec<_> =
         lists.flat_map(|list| list.split(',')).map(str::trim).filter(passes).collect();
     if let Ok(betas) = HeaderValue::try_from(betas.join(","))
         && !betas.is_empty()
     {
-        headers.insert(BETA, betas);
+        headers.insert(BETA_HEADER, betas);
     }
     headers
 }

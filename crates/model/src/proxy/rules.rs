@@ -104,6 +104,7 @@ pub(super) const ANYWHERE: &[(&str, Rule)] = &[
     ("input", Data),
     ("output", Rule::Kinds(Kinds::Content)),
     ("arguments", Data),
+    ("env", Data),
     ("cache_control", Read),
     ("ttl", Read),
     ("encrypted_content", Read),

@@ -134,6 +134,8 @@ fn extend_block(index: u64, delta: &Value, draft: &mut Draft) {
 
 /// Counts are running totals, and an event may leave any of them out.
 pub(super) fn update_usage(reported: &Value, draft: &mut Draft) {
+    let searches = tokens(&reported["server_tool_use"]["web_search_requests"]);
+    draft.progress.web_searches = searches.unwrap_or(draft.progress.web_searches);
     let usage = &mut draft.progress.usage;
     let uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens;
     let latest = |field: &str, before: u64| tokens(&reported[field]).unwrap_or(0).max(before);

@@ -12,6 +12,8 @@ pub(crate) use chat::Dialect;
 pub(crate) use draft::Draft;
 pub(crate) use request::{Encoded, Request};
 
+use crate::provider::Progress;
+
 /// The format that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
@@ -77,18 +79,15 @@ impl Wire {
         })
     }
 
-    /// The usage of a reply that was not streamed.
-    pub(crate) fn usage_of(self, reply: &Value) -> lockwork_core::Usage {
-        let usage = &reply["usage"];
+    /// What a reply that was not streamed has used.
+    pub(crate) fn read_whole(self, reply: &Value) -> Progress {
+        let mut draft = Draft::default();
         match self {
-            Self::Messages => {
-                let mut draft = Draft::default();
-                messages::update_usage(usage, &mut draft);
-                draft.progress.usage
-            }
-            Self::Responses => responses::usage(usage),
-            Self::Chat => chat::usage(usage),
+            Self::Messages => messages::update_usage(&reply["usage"], &mut draft),
+            Self::Responses => responses::read_whole(reply, &mut draft),
+            Self::Chat => draft.progress.usage = chat::usage(&reply["usage"]),
         }
+        draft.progress
     }
 }
 

@@ -74,11 +74,7 @@ pub(super) fn read(event: &Value, draft: &mut Draft) -> Flow {
     match text(&event["type"]) {
         "response.output_item.done" => add_item(&event["item"], draft),
         "response.completed" | "response.incomplete" => {
-            // An item that the output limit cut, or any item of some gateways, is found only here.
-            for item in list(&response["output"]).iter().skip(draft.items_done) {
-                add_item(item, draft);
-            }
-            draft.progress.usage = usage(&response["usage"]);
+            read_whole(response, draft);
             match text(&response["incomplete_details"]["reason"]) {
                 "content_filter" => draft.stop = Some(Stop::Refusal),
                 "" if event["type"] == "response.completed" => {}
@@ -95,7 +91,15 @@ pub(super) fn read(event: &Value, draft: &mut Draft) -> Flow {
     Flow::More
 }
 
-pub(super) fn usage(reported: &Value) -> Usage {
+pub(super) fn read_whole(response: &Value, draft: &mut Draft) {
+    // An item that the output limit cut, or any item of some gateways, is found only here.
+    for item in list(&response["output"]).iter().skip(draft.items_done) {
+        add_item(item, draft);
+    }
+    draft.progress.usage = usage(&response["usage"]);
+}
+
+fn usage(reported: &Value) -> Usage {
     openai_usage(reported, "input_tokens", "output_tokens")
 }
 
@@ -123,6 +127,10 @@ fn add_item(item: &Value, draft: &mut Draft) {
             name: text(&item["name"]).to_owned(),
             arguments: text(&item["arguments"]).to_owned(),
         },
+        "web_search_call" => {
+            draft.progress.web_searches += 1;
+            return;
+        }
         _ => return,
     };
     draft.blocks.push((draft.items_done as u64, block));

@@ -26,7 +26,8 @@ impl Rig {
     pub fn with_env(wire: Wire, server: ScriptedModel, overrides: &[(&str, &str)]) -> Self {
         let books = Arc::new(Books::default());
         let overrides = overrides.iter().map(|&(name, value)| (name.into(), value.into()));
-        let model = metered(server.env(wire).into_iter().chain(overrides), &books);
+        let model =
+            metered(server.env(wire).into_iter().chain(overrides), Settings::default(), &books);
         Self { server: Arc::new(server), model, books, interrupt: CancellationToken::new() }
     }
 
@@ -66,8 +67,12 @@ impl Rig {
     }
 }
 
-pub fn metered(env: impl IntoIterator<Item = (String, String)>, books: &Arc<Books>) -> Model {
-    let providers = Providers::new(env, Settings::default());
+pub fn metered(
+    env: impl IntoIterator<Item = (String, String)>,
+    settings: Settings,
+    books: &Arc<Books>,
+) -> Model {
+    let providers = Providers::new(env, settings);
     let name = providers.default_model().unwrap();
     let provider = providers.connect(&name).unwrap();
     Model::new(name, provider, books.clone(), books.clone())

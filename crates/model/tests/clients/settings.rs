@@ -75,3 +75,13 @@ async fn a_local_server_needs_no_key() {
     rig.reply().await;
     assert_eq!(rig.server.wait_for_request(1).header("authorization"), None);
 }
+
+#[test]
+fn a_program_gets_the_default_of_a_maker_that_it_can_speak_to() {
+    let default = |keys: &[&str]| {
+        let providers = Providers::new(keys.iter().map(|key| (key, "key")), Settings::default());
+        providers.default_model_speaking(&[lockwork_model::Wire::Responses]).unwrap().provider
+    };
+    assert_eq!(default(&["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]), "openai");
+    assert_eq!(default(&["ANTHROPIC_API_KEY"]), "anthropic");
+}

@@ -3,7 +3,7 @@ use lockwork_testkit::{Fault, Script, Step, Tokens, Wire};
 use serde_json::json;
 
 use super::{Stand, always_done, read};
-use crate::rig::{Allowance, Rig};
+use crate::rig::{Allowance, Rig, raw_stream};
 
 const TOKENS: Tokens = Tokens { input: 1000, output: 50, cache_read: 600, cache_write: 300 };
 
@@ -51,6 +51,32 @@ async fn a_reply_that_is_not_streamed_is_charged_too() {
         };
         assert_eq!(stand.books.charges(), [Charge { usage, estimated: false }]);
         assert_eq!((stand.steps(), stand.sent().get("stream_options")), (1, None));
+    }
+}
+
+#[tokio::test]
+async fn a_search_that_the_provider_makes_costs_a_cent() {
+    let search = json!({"type": "web_search_call"});
+    let counted = json!({"input_tokens": 1, "output_tokens": 1, "server_tool_use": {"web_search_requests": 2}});
+    let response =
+        json!({"output": [search, search], "usage": {"input_tokens": 1, "output_tokens": 1}});
+    for (wire, events) in [
+        (
+            Wire::Messages,
+            [json!({"type": "message_delta", "usage": counted}), json!({"type": "message_stop"})],
+        ),
+        (
+            Wire::Responses,
+            [
+                json!({"type": "response.output_item.done", "item": search}),
+                json!({"type": "response.completed", "response": response}),
+            ],
+        ),
+    ] {
+        let stream = events.map(|event| format!("data: {event}\n\n")).concat();
+        let stand = Stand::new(wire, Script::new().step(raw_stream(stream)));
+        stand.call().await;
+        assert_eq!(stand.books.charges()[0].usage.cost_usd, Usd::from_nanos(20_012_000));
     }
 }
 

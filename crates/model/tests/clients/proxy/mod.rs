@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use lockwork_model::{Proxy, ProxyRules};
+use lockwork_model::{Proxy, ProxyRules, Settings};
 use lockwork_testkit::{Script, ScriptedModel, Wire};
 use serde_json::{Value, json};
 
@@ -37,9 +37,13 @@ impl Stand {
     }
 
     fn under(rules: ProxyRules, wire: Wire, script: Script) -> Self {
+        Self::with_settings(Settings::default(), rules, wire, script)
+    }
+
+    fn with_settings(settings: Settings, rules: ProxyRules, wire: Wire, script: Script) -> Self {
         let server = Arc::new(ScriptedModel::start(script.accepting_any_history()));
         let books = Arc::new(Books::default());
-        let proxy = Proxy::new(metered(server.env(wire), &books), rules).unwrap();
+        let proxy = Proxy::new(metered(server.env(wire), settings, &books), rules).unwrap();
         Self { wire, server, proxy, books }
     }
 

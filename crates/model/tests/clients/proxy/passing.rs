@@ -1,11 +1,15 @@
+use std::net::Ipv4Addr;
+
 use http_body_util::{BodyExt, Full};
 use hyper::Request;
+use lockwork_model::{Proxy, Settings};
 use lockwork_testkit::{Release, Script, ScriptedModel, Step, Wire};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 
 use super::{CLOSED, OPEN, Stand, always_done, read};
-use crate::rig::raw_stream;
+use crate::rig::{metered, raw_stream};
 
 #[tokio::test]
 async fn the_token_is_swapped_for_the_key_on_a_connection_that_is_kept() {
@@ -80,6 +84,43 @@ async fn only_betas_that_are_known_to_be_harmless_pass() {
         read(stand.send(request).await).await;
         assert_eq!(stand.server.wait_for_request(1).header("anthropic-beta"), Some(passed));
     }
+}
+
+#[tokio::test]
+async fn the_operators_betas_add_to_the_programs() {
+    let mut settings = Settings::default();
+    settings.provider_mut("anthropic").add_header("anthropic-beta", "theirs").unwrap();
+    let stand = Stand::with_settings(settings, CLOSED, Wire::Messages, always_done());
+    let mut request = stand.request(stand.body(json!({})));
+    request.headers_mut().insert("anthropic-beta", "effort-2025-11-24".parse().unwrap());
+    read(stand.send(request).await).await;
+    let sent = stand.server.wait_for_request(1).headers;
+    assert_eq!(Vec::from_iter(sent.get_all("anthropic-beta")), ["effort-2025-11-24", "theirs"]);
+}
+
+#[tokio::test]
+async fn a_key_that_is_split_between_two_chunks_is_masked() {
+    let key = ScriptedModel::KEY;
+    let provider = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+    let url = format!("http://{}", provider.local_addr().unwrap());
+    let mut stand = Stand::new(Wire::Messages, Script::new());
+    let env = stand.server.env(stand.wire).into_iter().chain([("ANTHROPIC_BASE_URL".into(), url)]);
+    stand.proxy = Proxy::new(metered(env, Settings::default(), &stand.books), CLOSED).unwrap();
+
+    let (mut response, mut connection) = tokio::join!(stand.start(), async {
+        let (mut connection, _) = provider.accept().await.unwrap();
+        let mut request = Vec::new();
+        while !request.ends_with(b"}") {
+            connection.read_buf(&mut request).await.unwrap();
+        }
+        let start = format!("HTTP/1.1 200 OK\r\n\r\n: one\n: {}", &key[..20]);
+        connection.write_all(start.as_bytes()).await.unwrap();
+        connection
+    });
+    assert_eq!(response.frame().await.unwrap().unwrap().into_data().unwrap(), ": one\n");
+    connection.write_all(format!("{}\n", &key[20..]).as_bytes()).await.unwrap();
+    drop(connection);
+    assert_eq!(read(response).await.1, ": ***\n");
 }
 
 #[tokio::test]
