@@ -11,6 +11,7 @@ mod memory;
 mod npm;
 mod prefix;
 mod report;
+mod runtimes;
 mod server;
 mod sitting;
 mod step;
@@ -73,6 +74,8 @@ enum Measure {
     CachedSetup,
     /// A real `npm ci` through the broker. Only this one needs the network
     Npm,
+    /// A run with Claude Code, Codex or Pi, and the bare program as its peer. It needs root
+    Runtimes,
     /// Peak memory
     Memory,
     /// The share of model input that is a cacheable prefix
@@ -179,6 +182,10 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if let Some(binary) = binary.as_ref().filter(|_| options.wants(Npm)) {
         npm::time(binary, &work, options.slow_runs, &mut report)?;
+    }
+    if let Some(binary) = binary.as_ref().filter(|_| options.wants(Measure::Runtimes)) {
+        let sitting = Sitting::new(binary, &Subject::generated(Size::Small, &work)?, &work)?;
+        runtimes::time(&sitting, &work, options.runs, &mut report)?;
     }
     if options.wants(Checks) {
         checks::time(options.runs, &mut report)?;

@@ -134,7 +134,7 @@ async fn one_that_will_not_end_is_killed(world: World) {
 async fn it_is_held_to_the_memory_limit(mut world: World) {
     world.set("LOCKWORK_SANDBOX_MEMORY", "128M");
     let inside = world.start().await;
-    let mut process = spawn(&inside, "exec tail -c 1G < <(head -c 600M /dev/zero; sleep 20)").await;
+    let mut process = spawn(&inside, "printf -v hog %400000000s; sleep 20").await;
     assert_eq!(line(&mut process).await, "");
     let ending = process.ending().await.unwrap();
     let exceeded = Exceeded::Memory { limit_bytes: 128 << 20 };
