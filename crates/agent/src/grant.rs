@@ -25,6 +25,10 @@ impl Grant {
         self.allows(Tool::Bash)
     }
 
+    pub(crate) fn can_read(&self) -> bool {
+        self.allows(Tool::ReadFile) || self.has_shell()
+    }
+
     pub fn can_write(&self) -> bool {
         self.0.iter().any(|tool| !tool.only_reads())
     }

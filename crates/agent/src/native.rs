@@ -1,9 +1,6 @@
 //! Lockwork's own agent loop: check the caps, ask, act, repeat.
 
-mod caps;
 mod compaction;
-mod instructions;
-mod prompt;
 mod repetition;
 
 use lockwork_core::{Code, Error, Events, Result, RunEvent};
@@ -11,13 +8,12 @@ use lockwork_guest::Guest;
 use lockwork_model::{AskError, Conversation, Message, Model, Reply, Stop};
 use tokio_util::sync::CancellationToken;
 
-pub use self::caps::Caps;
-use self::caps::Watch;
-pub use self::prompt::Briefing;
-use self::prompt::SystemPrompt;
 use self::repetition::{Repetition, Verdict};
+use crate::caps::Watch;
+use crate::prompt::{self, Sources, SystemPrompt};
+use crate::runtime::{Ending, Setting, Turn};
 use crate::tools::Tools;
-use crate::{Extras, Grant, Steering};
+use crate::{Extras, Steering};
 
 pub struct Native {
     model: Model,
@@ -33,31 +29,11 @@ pub struct Native {
     last_text: String,
 }
 
-/// How a turn ended, with what the agent last said.
-pub struct Turn {
-    pub text: String,
-    pub commit_subject: Option<String>,
-    pub ending: Result<Ending>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Answered,
-    OutOfSteps,
-    Interrupted,
-}
-
 impl Native {
-    pub async fn start(
-        model: Model,
-        guest: Guest,
-        grant: Grant,
-        briefing: &Briefing,
-        caps: Caps,
-        events: Events,
-        Extras { steering, mcp }: Extras,
-    ) -> Result<Self> {
-        let system = SystemPrompt::gather(&guest, &grant, briefing).await?;
+    pub(crate) async fn start(setting: Setting) -> Result<Self> {
+        let Setting { model, guest, grant, briefing, caps, events, extras, .. } = setting;
+        let Extras { steering, mcp } = extras;
+        let system = SystemPrompt::gather(&guest, &grant, &briefing, Sources::First).await?;
         let specs =
             grant.tools().iter().map(|tool| tool.spec()).chain(mcp.specs().to_vec()).collect();
         Ok(Self {
@@ -74,8 +50,7 @@ impl Native {
         })
     }
 
-    /// Each turn may be in a new sandbox around the same files.
-    pub async fn turn(
+    pub(crate) async fn turn(
         &mut self,
         guest: Guest,
         prompt: &str,
@@ -89,8 +64,7 @@ impl Native {
             Err(AskError::ContextOverflow) => Err(self.context_too_small()),
             Err(AskError::Failed(error)) => Err(error),
         };
-        let (text, commit_subject) = prompt::split_answer(&std::mem::take(&mut self.last_text));
-        Turn { text, commit_subject, ending }
+        Turn::new(&std::mem::take(&mut self.last_text), ending)
     }
 
     fn add_to_task(&mut self, text: &str) {
@@ -196,7 +170,7 @@ impl Native {
             Verdict::Stop => return Err(stuck().into()),
         }
         if self.watch.is_time_to_wrap_up() {
-            self.notice("the run is near a cap, so the agent was told to wrap up");
+            self.notice(prompt::WAS_TOLD_TO_WRAP_UP);
             notes.push(prompt::WRAP_UP);
         }
 

@@ -25,7 +25,7 @@ use crate::Grant;
 const MAX_CALLS_AT_ONCE: usize = 8;
 const MAX_CALLS_PER_STEP: usize = 100;
 const MAX_STEP_BYTES: u64 = 256_000;
-const MAX_RESULT_BYTES: usize = 32_000;
+pub(crate) const MAX_RESULT_BYTES: usize = 32_000;
 const MIN_RESULT_BYTES: usize = 1000;
 
 pub(crate) struct Tools {

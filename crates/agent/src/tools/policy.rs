@@ -13,7 +13,7 @@ use super::{ToolError, Tools};
 const MAX_LISTED: usize = 5;
 
 impl Tools {
-    pub(super) async fn check_command(&self, command: &str) -> Result<(), ToolError> {
+    pub(crate) async fn check_command(&self, command: &str) -> Result<(), ToolError> {
         let verdict = shell::check(command);
         if let Some(shell::Refusal { rule, advice }) = verdict.refusal {
             return Err(format!("Refused, and nothing ran: {}. {advice}", rule.description).into());
@@ -25,7 +25,7 @@ impl Tools {
     }
 
     /// Gives the warnings for a write that may go ahead.
-    pub(super) async fn check_write(
+    pub(crate) async fn check_write(
         &self,
         path: &str,
         old: &[u8],

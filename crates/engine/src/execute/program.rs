@@ -16,7 +16,6 @@ const NOT_THE_IMAGE: [&str; 6] = [WORKSPACE, HOME, TMP, "/var/tmp", "/dev", "/lo
 const VERSION_TIME: Duration = Duration::from_secs(30);
 const MAX_SAID_CHARS: usize = 300;
 
-#[allow(dead_code)]
 pub(super) struct Program {
     pub argv: Vec<String>,
     pub version: String,

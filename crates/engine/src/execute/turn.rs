@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockwork_agent::{self as agent, Briefing, Caps, Grant, Native, Turn};
+use lockwork_agent::{self as agent, Briefing, Caps, Grant, Runtime, Setting, Turn};
+use lockwork_broker::Mode;
 use lockwork_core::{Account, Error, Result, RunEvent, StoppedReason};
 use lockwork_model::Model;
 use lockwork_sandbox::Sandbox;
@@ -30,7 +31,7 @@ pub(super) struct Worker {
     /// Until the first turn starts the runtime with them.
     unstarted: Option<(Model, Caps)>,
     /// With the time at which its last turn must end.
-    runtime: Option<(Native, Instant)>,
+    runtime: Option<(Runtime, Instant)>,
 }
 
 pub(super) struct Worked {
@@ -113,12 +114,12 @@ impl Execution<'_> {
         worker: &'a mut Worker,
         sandbox: &Sandbox,
         ground: &Ground,
-    ) -> Result<&'a mut (Native, Instant)> {
+    ) -> Result<&'a mut (Runtime, Instant)> {
         if let Some((model, caps)) = worker.unstarted.take() {
-            let events = self.log.events.clone();
+            let (events, program) = (self.log.events.clone(), self.program(sandbox).await?);
             events.emit(RunEvent::Runtime {
                 runtime: self.run.spec.runtime,
-                version: None,
+                version: program.as_ref().map(|it| it.version.clone()),
                 model: model.name().clone(),
             });
             let briefing = Briefing {
@@ -130,7 +131,10 @@ impl Execution<'_> {
             };
             let (grant, deadline) = (worker.grant.clone(), Instant::now() + caps.wall_clock);
             let (guest, extras) = (sandbox.guest().clone(), self.extras().await?);
-            let runtime = Native::start(model, guest, grant, &briefing, caps, events, extras);
+            let may_reach_network = ground.config.network_mode == Mode::Open;
+            let setting =
+                Setting { model, guest, grant, briefing, caps, events, extras, may_reach_network };
+            let runtime = Runtime::start(self.run.spec.runtime, program.map(|it| it.argv), setting);
             worker.runtime = Some((runtime.await?, deadline));
         }
         worker.runtime.as_mut().ok_or_else(|| Error::internal("the runtime never started"))
@@ -138,7 +142,7 @@ impl Execution<'_> {
 
     async fn turn(
         &self,
-        runtime: &mut Native,
+        runtime: &mut Runtime,
         prompt: &str,
         sandbox: &Sandbox,
         deadline: Instant,

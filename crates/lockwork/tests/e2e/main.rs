@@ -25,6 +25,7 @@ mod pull_requests;
 mod registries;
 mod repositories;
 mod rounds;
+mod runtimes;
 mod server;
 mod set_up;
 mod steering;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 const WRAP_UP_PERCENT: u64 = 85;
 
-/// The runtime counts steps itself. Time and spend are enforced outside it, and known here only so
+/// The runtime, or its proxy, counts steps. Time and spend are enforced outside it, and known here only so
 /// that the agent can be warned.
 pub struct Caps {
     pub max_steps: u32,
@@ -12,7 +12,7 @@ pub struct Caps {
     pub budget_percent_used: Arc<AtomicU64>,
 }
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     caps: Caps,
     started: Instant,
     steps: u32,
@@ -34,6 +34,11 @@ impl Watch {
 
     pub fn has_a_step_left(&self) -> bool {
         self.steps < self.caps.max_steps
+    }
+
+    /// For a runtime whose steps the proxy counts.
+    pub fn reach_step(&mut self, number: u32) {
+        self.steps = number;
     }
 
     pub fn has_warned(&self) -> bool {

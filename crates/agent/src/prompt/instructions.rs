@@ -1,11 +1,12 @@
 //! The repository's own instructions for agents.
 
 use lockwork_core::Result;
-use lockwork_guest::{Guest, GuestError, LineRange};
+use lockwork_guest::{Guest, GuestError, LineRange, Listing};
 
-/// The first that says anything is used. Letter case does not matter.
+use super::Sources;
+
+/// One that says nothing is passed over. Letter case does not matter.
 const FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const MAX_ROOT_ENTRIES: usize = 10_000;
 const MAX_BYTES: usize = 64_000;
 
 pub(super) struct Instructions {
@@ -15,8 +16,13 @@ pub(super) struct Instructions {
 }
 
 impl Instructions {
-    pub async fn find(guest: &Guest) -> Result<Option<Self>> {
-        let listing = guest.list_directory(".", MAX_ROOT_ENTRIES).await?;
+    /// `listing` is of the repository's top.
+    pub async fn find(guest: &Guest, listing: &Listing, sources: Sources) -> Result<Vec<Self>> {
+        let most = match sources {
+            Sources::First => 1,
+            Sources::All => FILES.len(),
+        };
+        let mut found = Vec::<Self>::new();
         let range = LineRange {
             first_line: 1,
             max_lines: MAX_BYTES,
@@ -37,11 +43,15 @@ impl Instructions {
                 Err(GuestError::Gone(error)) => return Err(error),
             };
             let text = String::from_iter(file.lines.iter().map(|line| format!("{}\n", line.text)));
-            if !text.trim().is_empty() {
-                return Ok(Some(Self { name, text, is_whole: file.next_line.is_none() }));
+            // One is often a link to the other.
+            if !text.trim().is_empty() && found.iter().all(|it| it.text != text) {
+                found.push(Self { name, text, is_whole: file.next_line.is_none() });
+            }
+            if found.len() == most {
+                break;
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
     /// A section of the system prompt that takes at most about a sixth of the context.
