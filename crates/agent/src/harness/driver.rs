@@ -12,6 +12,7 @@ use crate::Grant;
 use crate::tools::Tool;
 
 /// What holds for all of a run's turns.
+#[expect(dead_code)]
 pub(super) struct Brief {
     /// It adds to the program's own system prompt, and has the repository's instructions and skills.
     pub system: String,
@@ -45,7 +46,7 @@ pub(super) enum Flow {
 
 /// It lives as long as the run. The program is started again for each turn, in a new sandbox.
 #[async_trait]
-pub(super) trait Driver: Send {
+pub(super) trait Driver: Send + Sync {
     /// Whether a tool of the program's stands for this granted one.
     fn has_its_own(&self, tool: Tool, grant: &Grant, model: &ModelName) -> bool;
 

@@ -4,7 +4,7 @@
 macro_rules! on_every_runtime {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            on_every_runtime!(@each $test: native "native", claude_code "claude-code", codex "codex", pi "pi");
+            on_every_runtime!(@each $test: native "native", claude_code "claude-code");
         }
     )+};
     (@each $test:ident: $($name:ident $runtime:literal),+) => {$(

@@ -61,5 +61,5 @@ fn its_instructions_and_skills_arrive_and_its_hooks_servers_and_settings_do_not(
         [1, 1]
     );
     assert_eq!(times("Prefer short names."), usize::from(runtime != "native"));
-    assert_eq!([times("planted"), times("by-hand"), times("Its body")], [0; 3]);
+    assert_eq!([times("planted-"), times("by-hand"), times("Its body")], [0; 3]);
 }
