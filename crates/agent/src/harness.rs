@@ -1,7 +1,9 @@
 //! Someone else's agent program, run in the sandbox under our grant, scanners, meter and log.
 
 mod claude_code;
+mod codex;
 mod driver;
+mod pi;
 mod talk;
 
 use std::sync::Arc;
@@ -17,7 +19,9 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 
 use self::claude_code::ClaudeCode;
+use self::codex::Codex;
 use self::driver::{Brief, Driver, Flow, Launch};
+use self::pi::Pi;
 use self::talk::Talk;
 use crate::caps::Watch;
 use crate::prompt::{Sources, SystemPrompt};
@@ -52,15 +56,16 @@ impl Harness {
             setting;
         let driver: Box<dyn Driver> = match name {
             RuntimeName::ClaudeCode => Box::new(ClaudeCode::default()),
-            RuntimeName::Native | RuntimeName::Codex | RuntimeName::Pi => {
+            RuntimeName::Codex => Box::new(Codex::default()),
+            RuntimeName::Pi => Box::new(Pi::default()),
+            RuntimeName::Native => {
                 return Err(Error::internal(format!("{name} has no driver")));
             }
         };
         let system = SystemPrompt::gather(&guest, &grant, &briefing, Sources::All).await?;
         let proxy = Proxy::new(model, ProxyRules { may_reach_network, max_steps: caps.max_steps })?;
         let (model, info) = (proxy.model(), proxy.model().info());
-        let lacking =
-            grant.tools().iter().filter(|it| !driver.has_its_own(**it, &grant, model.name()));
+        let lacking = grant.tools().iter().filter(|it| !driver.has_its_own(**it, &grant));
         let brief = Brief {
             system: system.fitting(info.context_window),
             model: model.name().clone(),
@@ -161,20 +166,11 @@ impl Harness {
                 }
                 continue;
             };
-            let acts = talk.acts();
             if driver.hear(message, brief, talk).await? == Flow::Answered {
                 match talk.steers().await {
                     steers if steers.is_empty() => return Ok(true),
                     steers => driver.prompt(&steers.join("\n\n"), talk),
                 }
-            } else if driver.takes_steers()
-                && talk.acts() > acts
-                && (talk.is_in_a_call() || !talk.outbox.is_empty())
-            {
-                // Before the reply to a call, so that they are there when its step ends.
-                let replies = std::mem::take(&mut talk.outbox);
-                talk.notes().await.iter().for_each(|note| driver.steer(note, talk));
-                talk.outbox.extend(replies);
             }
             talk.check_pace()?;
         }

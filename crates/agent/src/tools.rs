@@ -17,6 +17,7 @@ use lockwork_guest::{Guest, GuestError};
 use lockwork_model::{Arguments, ToolCall, ToolResult};
 use serde::Deserialize;
 
+pub(crate) use self::bash::DEFAULT_TIMEOUT_SECONDS;
 pub use self::mcp::{Mcp, McpServer};
 pub use self::readable::readable;
 pub(crate) use self::specs::Tool;

@@ -4,7 +4,7 @@ mod host_tools;
 mod own_tools;
 
 use async_trait::async_trait;
-use lockwork_core::{ModelName, Result};
+use lockwork_core::Result;
 use serde_json::{Value, json};
 
 use self::own_tools::OWN_TOOLS;
@@ -52,7 +52,7 @@ pub(super) struct ClaudeCode {
 
 #[async_trait]
 impl Driver for ClaudeCode {
-    fn has_its_own(&self, tool: Tool, grant: &Grant, _: &ModelName) -> bool {
+    fn has_its_own(&self, tool: Tool, grant: &Grant) -> bool {
         own_tools::fits(tool, grant)
     }
 

@@ -12,7 +12,6 @@ use crate::Grant;
 use crate::tools::Tool;
 
 /// What holds for all of a run's turns.
-#[expect(dead_code)]
 pub(super) struct Brief {
     /// It adds to the program's own system prompt, and has the repository's instructions and skills.
     pub system: String,
@@ -48,7 +47,7 @@ pub(super) enum Flow {
 #[async_trait]
 pub(super) trait Driver: Send + Sync {
     /// Whether a tool of the program's stands for this granted one.
-    fn has_its_own(&self, tool: Tool, grant: &Grant, model: &ModelName) -> bool;
+    fn has_its_own(&self, tool: Tool, grant: &Grant) -> bool;
 
     /// From the second time on, it takes up the conversation.
     fn launch(&mut self, brief: &Brief) -> Launch;
@@ -63,7 +62,11 @@ pub(super) trait Driver: Send + Sync {
     async fn hear(&mut self, message: Value, brief: &Brief, talk: &mut Talk) -> Result<Flow>;
 
     /// While this is false, steers wait for [`Talk::notes`] or for the answer.
-    fn takes_steers(&self) -> bool;
+    fn takes_steers(&self) -> bool {
+        false
+    }
 
-    fn steer(&mut self, text: &str, talk: &mut Talk);
+    fn steer(&mut self, text: &str, talk: &mut Talk) {
+        self.prompt(text, talk);
+    }
 }

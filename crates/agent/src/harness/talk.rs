@@ -174,15 +174,6 @@ impl Talk {
         self.steering.clone()
     }
 
-    /// Grows with every call, so that a driver's new one can be seen.
-    pub(super) fn acts(&self) -> usize {
-        self.acts
-    }
-
-    pub(super) fn is_in_a_call(&self) -> bool {
-        !self.open_calls.is_empty()
-    }
-
     pub(super) fn check_pace(&self) -> Result<()> {
         if self.acts <= (*self.steps.borrow() as usize + 1) * MAX_ACTS_PER_STEP {
             return Ok(());
@@ -233,6 +224,15 @@ fn name(text: &str) -> String {
 pub(super) fn gave_up(cause: &str) -> Error {
     let message = format!("the program gave up: {}", inert_line(&shortened(cause.trim(), 1000)));
     Error::new(Code::RuntimeFailed, message, "go on with `lockwork agent rerun --continue`")
+}
+
+/// A program also finds a text that differs in its quotes or line ends. Its new text is then judged
+/// by itself.
+pub(super) fn edited(file: &str, old: &str, new: &str) -> String {
+    match !old.is_empty() && file.contains(old) {
+        true => file.replacen(old, new, 1),
+        false => format!("{file}\n{new}"),
+    }
 }
 
 /// A field that may be missing, as text.

@@ -7,7 +7,7 @@ use super::readable::readable;
 use super::{Outcome, ToolError, Tools};
 use crate::clip::clipped;
 
-pub(super) const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+pub(crate) const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 pub(super) const MAX_TIMEOUT_SECONDS: u64 = 3600;
 
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@
 macro_rules! on_every_runtime {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            on_every_runtime!(@each $test: native "native", claude_code "claude-code");
+            on_every_runtime!(@each $test: native "native", claude_code "claude-code", codex "codex", pi "pi");
         }
     )+};
     (@each $test:ident: $($name:ident $runtime:literal),+) => {$(
@@ -17,8 +17,10 @@ macro_rules! on_every_runtime {
     )+};
 }
 
+mod codex;
 mod endings;
 mod forgery;
+mod pi;
 mod repository;
 mod steering;
 mod work;

@@ -8,6 +8,7 @@ const WORKSPACE: &str = "/workspace";
 const CLAUDE_CODE_HOST: &str = "mcp__host__";
 /// The longest that Codex waits for a command before it lets the model go on.
 const CODEX_WAIT_MILLIS: u64 = 30_000;
+const BESIDE_EXEC: [&str; 3] = ["exec", "wait", "send_message_to_user_async"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Client {
@@ -78,7 +79,7 @@ impl Client {
         }
         if self == Self::Codex {
             call.is_freeform = matches!(&*call.tool, "exec" | "apply_patch");
-            if is_offered("exec") && !matches!(&*call.tool, "exec" | "wait") {
+            if is_offered("exec") && !BESIDE_EXEC.contains(&&*call.tool) {
                 call_from_javascript(call);
             }
         }

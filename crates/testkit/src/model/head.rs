@@ -60,12 +60,17 @@ struct Tool {
     name: Option<String>,
     function: Option<Box<Tool>>,
     description: Option<String>,
+    /// The model is not shown it.
+    defer_loading: Option<bool>,
     /// Those of a namespace.
     tools: Option<Vec<Tool>>,
 }
 
 impl Tool {
     fn names(self) -> Vec<String> {
+        if self.defer_loading == Some(true) {
+            return Vec::new();
+        }
         if let Some(tools) = self.tools {
             return tools.into_iter().flat_map(Self::names).collect();
         }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::host_tools;
 use crate::Grant;
 use crate::harness::driver::Brief;
-use crate::harness::talk::{Talk, Verdict, text};
+use crate::harness::talk::{Talk, Verdict, edited, text};
 use crate::tools::Tool;
 
 pub(super) struct OwnTool {
@@ -38,12 +38,10 @@ pub(super) fn in_our_words<'a>(name: &str, input: &'a Value) -> (String, &'a str
 pub(super) async fn vet(hook: &Value, brief: &Brief, talk: &mut Talk) -> Result<Verdict> {
     let (name, input) = (text(&hook["tool_name"]), &hook["tool_input"]);
     let [path, old, new] = ["file_path", "old_string", "new_string"].map(|it| text(&input[it]));
-    // It also finds a text that differs in its quotes or line ends, which is then judged by itself.
     let edited =
-        |file: &str| match (!old.is_empty() && file.contains(old), input["replace_all"] == true) {
-            (true, true) => file.replace(old, new),
-            (true, false) => file.replacen(old, new, 1),
-            (false, _) => format!("{file}\n{new}"),
+        |file: &str| match input["replace_all"] == true && !old.is_empty() && file.contains(old) {
+            true => file.replace(old, new),
+            false => edited(file, old, new),
         };
     match named(name).map(|it| it.ours).filter(|it| brief.grant.allows(*it)) {
         Some(Tool::Bash) => talk.vet_command(text(&input["command"])).await,
