@@ -10,6 +10,7 @@ mod log;
 mod memory;
 mod npm;
 mod prefix;
+mod proxy;
 mod report;
 mod runtimes;
 mod server;
@@ -80,6 +81,8 @@ enum Measure {
     Memory,
     /// The share of model input that is a cacheable prefix
     Prefix,
+    /// What the model proxy adds to the first token, and LiteLLM's as its peer
+    Proxy,
     /// The gate's deterministic checks on the largest change that it accepts
     Checks,
     /// `run --detach`, and `runs list` among 10,000 runs
@@ -176,6 +179,10 @@ pub fn run(options: &Options) -> Result<()> {
         if options.wants(Following) {
             server::following::measure(&sitting, &mut report)?;
         }
+    }
+    if let Some(binary) = binary.as_ref().filter(|_| options.wants(Measure::Proxy)) {
+        let sitting = Sitting::new(binary, &Subject::generated(Size::Small, &work)?, &work)?;
+        proxy::measure(&sitting, &work, &mut report)?;
     }
     if let Some(binary) = binary.as_ref().filter(|_| options.wants(CachedSetup)) {
         cached_set_up::time(binary, &work, options.runs, &mut report)?;
