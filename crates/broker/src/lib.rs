@@ -29,7 +29,7 @@ mod variables;
 
 pub use denial::Denial;
 pub use egress::{Egress, Entrance, Files};
-pub use post::{Clearance, PostError};
+pub use post::{AnswerBody, Clearance, PostError};
 pub use rules::{HostRule, InvalidHostRule, Mode, Rules, SetUp};
 pub use upstream::Upstream;
 pub use variables::CA_BUNDLE;

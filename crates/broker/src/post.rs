@@ -1,9 +1,12 @@
 //! A request that the host makes itself, to a URL that a user chose. It takes a sandbox's way out.
 
+use std::io;
 use std::time::Duration;
 
-use http_body_util::{Either, Full};
-use hyper::{Request, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::Bytes;
+use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::timeout;
 use url::{Position, Url};
 
@@ -18,6 +21,8 @@ use crate::{Egress, Upstream};
 
 /// From the lookup to the answer's head.
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub type AnswerBody = UnsyncBoxBody<Bytes, io::Error>;
 
 /// Where a request may go. Neither opens a link-local or a metadata address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,15 +86,31 @@ impl Upstream {
         headers: &[(&str, &str)],
         body: Vec<u8>,
     ) -> Result<StatusCode, PostError> {
-        let (site, rules) = clearance.rules_for(url)?;
-        let request = Request::post(&url[Position::BeforePath..Position::AfterQuery]);
+        let request = Request::builder().method(Method::POST);
         let request = headers.iter().fold(request, |it, &(name, value)| it.header(name, value));
-        let request = request.body(Either::Right(Full::from(body))).map_err(unreachable)?;
-        let exchange = async {
-            let mut origin = connect(&Egress::new(rules, self.clone(), drop), &site).await?;
-            Ok(origin.send(request).await.map_err(unreachable)?.status())
+        let exchange = self.send(url, clearance, request.body(body).map_err(unreachable)?);
+        Ok(timeout(TIMEOUT, exchange).await.map_err(|_| PostError::TimedOut)??.status())
+    }
+
+    /// Sends `request` to `url`, over a connection of its own. No redirect is followed, and the
+    /// caller bounds the time and the answer's size.
+    pub async fn send(
+        &self,
+        url: &Url,
+        clearance: Clearance,
+        request: Request<Vec<u8>>,
+    ) -> Result<Response<AnswerBody>, PostError> {
+        let (site, rules) = clearance.rules_for(url)?;
+        let mut request = request.map(|body| Either::Right(Full::from(body)));
+        let target = &url[Position::BeforePath..Position::AfterQuery];
+        *request.uri_mut() = target.parse().map_err(unreachable)?;
+        let mut origin = connect(&Egress::new(rules, self.clone(), drop), &site).await?;
+        let answer = origin.send(request).await.map_err(unreachable)?;
+        let keep_open = move |frame| {
+            let _held_by_the_body = &origin;
+            frame
         };
-        timeout(TIMEOUT, exchange).await.map_err(|_| PostError::TimedOut)?
+        Ok(answer.map(|body| body.map_frame(keep_open).boxed_unsync()))
     }
 }
 
@@ -113,8 +134,6 @@ impl From<Refusal> for PostError {
 /// The resolver is a stand-in and nothing is dialled, so no packet leaves.
 #[cfg(test)]
 mod tests {
-    use std::io;
-
     use super::Clearance::{Private, Public};
     use super::PostError::{GuardedAddress, PlainHttp, PrivateAddress, Unchecked};
     use super::*;

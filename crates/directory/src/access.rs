@@ -174,8 +174,29 @@ impl Caller {
 
     /// A path or a URL that is not registered could be anything that this machine can read.
     pub fn may_launch_unregistered(&self) -> Result<Tenancy> {
-        allow(self.is_operator(), "the command line on the server's machine")
-            .map(|_| Tenancy::LOCAL)
+        self.as_operator().map(|_| Tenancy::LOCAL)
+    }
+
+    /// The connections of the team that owns the run's repository.
+    pub(crate) fn may_use_mcp(&self, run: &Tenancy) -> bool {
+        match run.repo_id.and_then(|id| self.directory.repository(id)) {
+            Some(repository) => self.share_in(repository).is_some_and(|share| share.can_use_mcp),
+            None => {
+                self.directory.teams.get(&run.team_id).and_then(|it| self.role_in(it)).is_some()
+            }
+        }
+    }
+
+    /// An ADMIN's word is for one origin, and `was_allowed` says that this one has had it.
+    pub(crate) fn check_private_network(&self, is_asked: bool, was_allowed: bool) -> Result<()> {
+        if !is_asked || was_allowed || self.is_admin() {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::Forbidden,
+            "it takes an ADMIN to set `allowPrivateNetwork`, or to keep it for another origin",
+            "ask one to do it, or turn it off",
+        ))
     }
 
     /// As far as teams and shares go: a launch also asks the forge, and does so afresh. `typed` is
@@ -262,6 +283,10 @@ impl Caller {
             }
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn as_operator(&self) -> Result<Permit> {
+        allow(self.is_operator(), "the command line on the server's machine")
     }
 
     pub(crate) fn as_admin(&self) -> Result<Permit> {

@@ -4,7 +4,7 @@ mod built_in;
 mod resolve;
 
 use jiff::Timestamp;
-use lockwork_core::{AgentScope, Code, ModelName, OrgId, Result, RuntimeName};
+use lockwork_core::{AgentScope, Code, McpId, ModelName, OrgId, Result, RuntimeName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -36,6 +36,7 @@ pub struct AgentVersion {
     /// Each is `name`, for the latest revision at a launch, or `name@revision`.
     pub skill_refs: Vec<String>,
     pub runtime: RuntimeName,
+    pub mcp_connection_id: Option<McpId>,
     pub launchable: bool,
 }
 
@@ -52,6 +53,8 @@ pub struct NewAgent {
     pub tool_keys: Option<Vec<String>>,
     pub skill_refs: Option<Vec<String>>,
     pub runtime: Option<RuntimeName>,
+    /// Its id or name.
+    pub mcp_connection_id: Option<String>,
     pub launchable: Option<bool>,
 }
 
@@ -169,6 +172,10 @@ impl Caller {
             tool_keys: new.tool_keys.map(tools).transpose()?,
             skill_refs,
             runtime: new.runtime.unwrap_or_default(),
+            mcp_connection_id: new
+                .mcp_connection_id
+                .map(|it| self.mcp_for_agent(&it))
+                .transpose()?,
             launchable: new.launchable.unwrap_or(true),
             key,
         })

@@ -261,15 +261,8 @@ impl Caller {
         }
         it.disabled = change.disabled.unwrap_or(it.disabled);
         it.allow_private_network = change.allow_private_network.unwrap_or(it.allow_private_network);
-        // An ADMIN's word was for one origin.
         let was_allowed = old.allow_private_network && old.origin == it.origin;
-        if it.allow_private_network && !was_allowed && !self.is_admin() {
-            return Err(Error::new(
-                Code::Forbidden,
-                "it takes an ADMIN to set `allowPrivateNetwork`, or to keep it for another origin",
-                "ask one to do it, or turn it off",
-            ));
-        }
+        self.check_private_network(it.allow_private_network, was_allowed)?;
         check(&it).map(|()| it)
     }
 }

@@ -14,6 +14,7 @@ mod editor;
 mod grants;
 mod lapse;
 mod links;
+mod mcp;
 mod names;
 mod organizations;
 mod principals;
@@ -28,7 +29,9 @@ mod tokens;
 mod users;
 mod webhooks;
 
-use lockwork_core::{EndpointId, OrgId, PrincipalId, Record, RepoId, Result, TeamId, UserId};
+use lockwork_core::{
+    EndpointId, McpId, OrgId, PrincipalId, Record, RepoId, Result, TeamId, UserId,
+};
 
 pub use crate::access::{Act, Administer, Cancel, Control, Permitted, Read, Role, Trace};
 pub use crate::access_gate::GateMode;
@@ -43,6 +46,7 @@ pub use crate::credit::Attribution;
 pub use crate::editor::Editor;
 pub use crate::grants::{Grant, Grantee, NamedGrant, how_to_link};
 pub use crate::links::{Claim, ForgeAccount};
+pub use crate::mcp::{McpAccess, McpConnection, McpRefusal, McpSettings, McpTransport};
 pub use crate::organizations::{NewOrganization, OrgRole, Organization, OrganizationChange};
 pub use crate::principals::{NewPrincipal, Principal, PrincipalChange, Scope};
 pub use crate::repositories::{Address, NewRepository, Repository, RepositoryChange, Share};
@@ -96,6 +100,7 @@ directory! {
     /// By their user and repository.
     credentials: String => PersonalCredential,
     callback_endpoints: EndpointId => Endpoint,
+    mcp_connections: McpId => McpConnection,
     agents: String => AgentVersion,
     skills: String => Skill,
     /// By the id of what they are for.

@@ -144,19 +144,21 @@ impl Engine {
     }
 }
 
-fn clearance(endpoint: &Endpoint) -> Clearance {
-    if endpoint.allow_private_network { Clearance::Private } else { Clearance::Public }
+pub(crate) fn clearance(allow_private_network: bool) -> Clearance {
+    if allow_private_network { Clearance::Private } else { Clearance::Public }
 }
 
 /// It only tells early what every send would find.
 fn check_origin(endpoint: &Endpoint) -> Result<()> {
-    clearance(endpoint).check(endpoint.url()?.expose_secret()).map_err(|why| {
-        let hint = remedy(&why).unwrap_or("give another origin");
-        Error::new(Code::InvalidCallbackUrl, format!("the origin is refused: {why}"), hint)
-    })
+    clearance(endpoint.allow_private_network).check(endpoint.url()?.expose_secret()).map_err(
+        |why| {
+            let hint = remedy(&why).unwrap_or("give another origin");
+            Error::new(Code::InvalidCallbackUrl, format!("the origin is refused: {why}"), hint)
+        },
+    )
 }
 
-fn remedy(why: &PostError) -> Option<&'static str> {
+pub(crate) fn remedy(why: &PostError) -> Option<&'static str> {
     matches!(why, PostError::PlainHttp | PostError::PrivateAddress | PostError::Unchecked)
         .then_some("an ADMIN can admit it with `allowPrivateNetwork` (--allow-private-network)")
 }

@@ -25,18 +25,20 @@ use lockwork_core::{
     Account, AuditEntry, Code, Error, Finding, ModelName, Payer, Publication, Result, Run,
     RunEvent, RunResult, RunStatus, SetUpReport,
 };
-use lockwork_directory::{Caller, Cancel, Permitted, ResolvedAgent, Terms};
+use lockwork_directory::{Caller, Cancel, McpRefusal, Permitted, ResolvedAgent, Terms};
 use lockwork_model::Model;
 use lockwork_scan::Masker;
 use lockwork_store::{Mark, Owner};
 use lockwork_workspace::{Change, Diff, Origin, Start};
 use tokio_util::sync::CancellationToken;
 
+use self::extras::Relay;
 use self::ground::Ground;
 use crate::accounts::RunLedger;
 use crate::destination::Destination;
 use crate::live::ASK_POLL_INTERVAL;
 use crate::log::{Log, mask, masked};
+use crate::mcp::Binding;
 use crate::network::{DeniedHosts, Outlet};
 use crate::queue::Turn;
 use crate::warrant::Warrant;
@@ -54,6 +56,9 @@ struct Execution<'a> {
     outlet: Outlet,
     agent: Option<ResolvedAgent>,
     on_host: Option<OnHost>,
+    /// `None` if it names no connection.
+    mcp: Option<Result<Binding, McpRefusal>>,
+    relay: OnceLock<Arc<Relay>>,
     near_caps: Arc<Mutex<Vec<Payer>>>,
     masker: Arc<Masker>,
     log: Log,
@@ -173,7 +178,9 @@ impl Engine {
         let token = destination.as_ref().map(|it| it.secrets.clone()).unwrap_or_default();
         let secrets =
             [means.models.secrets(), means.upstream.secrets(), origin.secrets(), token, copied];
-        let masker = Arc::new(Masker::new(secrets.concat()));
+        let mcp = self.mcp_binding(&run.spec, agent.as_ref()).await;
+        let of_mcp = mcp.iter().flatten().flat_map(|binding| binding.access.secrets());
+        let masker = Arc::new(Masker::new(secrets.into_iter().flatten().chain(of_mcp)));
         let log = Log::start(self.clone(), owner.clone(), masker.clone());
         let execution = Execution {
             engine: self,
@@ -186,6 +193,8 @@ impl Engine {
             outlet,
             agent,
             on_host,
+            mcp,
+            relay: OnceLock::new(),
             near_caps: Arc::default(),
             masker,
             log,
@@ -199,6 +208,7 @@ impl Engine {
             outcome = async { execution.carry_out(start?, &mut result).await } => outcome,
             never = execution.watch() => match never {},
         };
+        execution.close_extras().await;
         execution.finish(outcome, result).await
     }
 }

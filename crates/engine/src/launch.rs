@@ -55,6 +55,8 @@ pub struct Choices {
     pub deliver: Option<Deliver>,
     pub model: Option<ModelName>,
     pub runtime: Option<RuntimeName>,
+    /// An MCP connection's id or name, in place of the agent's.
+    pub mcp: Option<String>,
     pub max_steps: Option<u32>,
     pub timeout: Option<u32>,
     pub budget: Option<Tier>,
@@ -237,12 +239,13 @@ impl Engine {
         let directory = self.directory().await?;
         let agent = directory.resolve_agent(agent, tenancy.organization_id)?;
         let (asked, limits) = before.map(|it| (it.asked.clone(), it.limits)).unwrap_or_default();
+        let mcp = choices.mcp.as_ref().map(|it| caller.mcp_to_launch(it, &agent.version, tenancy));
         let asked = Asked {
             max_steps: choices.max_steps.or(asked.max_steps),
             max_wall_clock_seconds: choices.timeout.or(asked.max_wall_clock_seconds),
             model: choices.model.clone().or(asked.model),
             runtime: choices.runtime.or(asked.runtime),
-            ..asked
+            mcp_connection_id: mcp.transpose()?.or(asked.mcp_connection_id),
         };
         let limits = Limits {
             budget_tier: choices.budget.unwrap_or(limits.budget_tier),

@@ -19,6 +19,7 @@ mod kept_work;
 mod launch;
 mod live;
 mod log;
+mod mcp;
 mod models;
 mod network;
 mod permission;
@@ -48,6 +49,7 @@ use std::time::Duration;
 use lockwork_broker::{HostRule, Upstream};
 use lockwork_core::{Error, ModelName, Result, RunId, RunSpec};
 use lockwork_forge::Accounts;
+pub use lockwork_mcp::Dialer as McpDialer;
 use lockwork_sandbox::Backends;
 pub use lockwork_store::{AuditFilter, Delivery, Grouping, PullGrouping, PullRequest, PullState};
 use lockwork_store::{Database, Store};
@@ -61,6 +63,7 @@ pub use crate::kept_work::KeptWork;
 pub use crate::launch::{
     Choices, Handover, Launch, Launched, MAX_PROMPT_CHARS, Manner, Receipt, Source,
 };
+pub use crate::mcp::McpTool;
 pub use crate::models::Models;
 pub use crate::personal::{NewCredential, NewLink};
 pub use crate::programs::{OnHost, Programs};
@@ -101,6 +104,7 @@ pub struct Means {
     pub programs: Programs,
     /// The host's own way to the network.
     pub upstream: Upstream,
+    pub mcp: McpDialer,
     /// Hosts that set-up may read even at a private address.
     pub registries: Vec<HostRule>,
     pub sandbox_limits: lockwork_sandbox::Limits,

@@ -10,8 +10,12 @@ use crate::input;
 
 const FENCE: &str = "---";
 /// The API's fields, with the shorter keys that a file may have for them.
-const SHORT_KEYS: [(&str, &str); 3] =
-    [("modelSpec", "model"), ("toolKeys", "tools"), ("skillRefs", "skills")];
+const SHORT_KEYS: [(&str, &str); 4] = [
+    ("modelSpec", "model"),
+    ("toolKeys", "tools"),
+    ("skillRefs", "skills"),
+    ("mcpConnectionId", "mcp"),
+];
 
 pub struct AgentFile {
     pub agent: NewAgent,
@@ -33,6 +37,8 @@ struct FrontMatter {
     #[serde(alias = "skillRefs")]
     skills: Option<Names>,
     runtime: Option<RuntimeName>,
+    #[serde(alias = "mcpConnectionId")]
+    mcp: Option<String>,
     launchable: Option<bool>,
 }
 
@@ -95,6 +101,7 @@ impl AgentFile {
             tool_keys: front.tools.map(Vec::from),
             skill_refs: front.skills.map(Vec::from),
             runtime: front.runtime,
+            mcp_connection_id: front.mcp,
             launchable: front.launchable,
             ..NewAgent::default()
         };

@@ -5,7 +5,9 @@ mod connection;
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
+use lockwork_broker::Upstream;
 use lockwork_core::{Error, Result};
+use lockwork_engine::McpDialer;
 use lockwork_server::{App, Operator};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -44,7 +46,9 @@ impl Api {
             Some(connection) => Self::Server(connection),
             None => {
                 let site = host.public_url()?.map(String::from).unwrap_or_default();
-                Self::InProcess(App::without_runner(host.engine().await?, &site).router())
+                let env = host.environment();
+                let mcp = McpDialer::new(Upstream::from_env(env), env);
+                Self::InProcess(App::without_runner(host.engine().await?, &site, mcp).router())
             }
         })
     }

@@ -145,6 +145,9 @@ pub struct ChoiceArgs {
     /// What drives the agent: native, claude-code, codex or pi [default: the agent's]
     #[arg(long, value_name = "NAME")]
     runtime: Option<RuntimeName>,
+    /// Give the agent the tools of this connection from `mcp list` [default: the agent's]
+    #[arg(long, value_name = "NAME")]
+    mcp: Option<String>,
     /// Stop the agent after this many model calls [default: 200]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     max_steps: Option<u32>,
@@ -174,6 +177,7 @@ impl From<ChoiceArgs> for Choices {
             deliver,
             model,
             runtime,
+            mcp,
             max_steps,
             timeout,
             budget,
@@ -186,6 +190,7 @@ impl From<ChoiceArgs> for Choices {
             deliver,
             model,
             runtime,
+            mcp,
             max_steps,
             timeout,
             budget,

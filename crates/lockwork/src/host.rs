@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use etcetera::BaseStrategy;
 use lockwork_broker::Upstream;
 use lockwork_core::{Code, Error, Result};
-use lockwork_engine::{Engine, Home, Means, Models, Programs};
+use lockwork_engine::{Engine, Home, McpDialer, Means, Models, Programs};
 use lockwork_forge::Accounts;
 use lockwork_model::Providers;
 use lockwork_sandbox::{Backends, Env, HostView, Limits, Namespaces};
@@ -113,14 +113,15 @@ impl Host {
     }
 
     pub fn means(&self, models: Arc<dyn Models>) -> Result<Means> {
-        let config = self.config()?;
+        let (config, upstream) = (self.config()?, Upstream::from_env(&self.env));
         Ok(Means {
             models,
             signer: config.signing_key.as_deref().map(Signer::named),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),
             programs: Programs::new(&self.env),
-            upstream: Upstream::from_env(&self.env),
+            mcp: McpDialer::new(upstream.clone(), &self.env),
+            upstream,
             registries: config.registries.clone(),
             sandbox_limits: self.sandbox_limits(config)?,
             max_running: config.max_running(),

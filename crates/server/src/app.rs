@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use lockwork_core::{Code, Error, Result};
-use lockwork_engine::Engine;
+use lockwork_engine::{Engine, McpDialer};
 
 use crate::bounds::Streams;
 use crate::extract::MAX_BODY_BYTES;
@@ -18,6 +18,7 @@ use crate::telemetry::Metrics;
 #[derive(Clone)]
 pub struct App {
     pub(crate) engine: Engine,
+    pub(crate) mcp: McpDialer,
     runner: Option<Arc<Runner>>,
     pub(crate) sign_ins: Arc<SignIns>,
     pub(crate) streams: Arc<Streams>,
@@ -31,13 +32,14 @@ pub struct Operator;
 
 impl App {
     /// It answers all but launches.
-    pub fn without_runner(engine: Engine, site: &str) -> Self {
+    pub fn without_runner(engine: Engine, site: &str, mcp: McpDialer) -> Self {
         let streams = Streams::at_most(usize::MAX).into();
-        Self { engine, runner: None, sign_ins: Arc::default(), streams, site: site.into() }
+        Self { engine, mcp, runner: None, sign_ins: Arc::default(), streams, site: site.into() }
     }
 
     pub(crate) fn with(runner: Arc<Runner>, streams: Streams) -> Self {
-        let plain = Self::without_runner(runner.engine.clone(), &runner.site);
+        let plain =
+            Self::without_runner(runner.engine.clone(), &runner.site, runner.means.mcp.clone());
         Self { runner: Some(runner), streams: streams.into(), ..plain }
     }
 

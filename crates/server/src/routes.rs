@@ -4,6 +4,7 @@ mod callbacks;
 mod grants;
 pub mod launches;
 mod library;
+mod mcp;
 mod metrics;
 mod organizations;
 mod personal;
@@ -47,6 +48,7 @@ pub fn all() -> Routes {
         teams::routes(),
         principals::routes(),
         callbacks::routes(),
+        mcp::routes(),
         users::routes(),
         library::routes(),
         platform::routes(),

@@ -36,6 +36,7 @@ pub(crate) fn built_in() -> [AgentVersion; 4] {
         tool_keys: None,
         skill_refs: Vec::new(),
         runtime: Default::default(),
+        mcp_connection_id: None,
         launchable: true,
     };
     let implementer = agent(
@@ -46,7 +47,7 @@ pub(crate) fn built_in() -> [AgentVersion; 4] {
          repository's maintainers would be glad to merge. If the task is only a question, you \
          answer it and change nothing.",
     );
-    let tools = ["readFile", "listDirectory", "writeFile", "bash"].map(str::to_owned);
+    let tools = ["readFile", "listDirectory", "writeFile", "bash", "mcp"].map(str::to_owned);
     // The gate holds its prompt and its one tool.
     let review = agent("securityReview", "Security review", "Reviews a change for the gate", "");
     [

@@ -14,6 +14,11 @@ pub struct CallbackUrl(Url);
 
 impl CallbackUrl {
     pub fn parse(typed: &str) -> Result<Self> {
+        Self::checked(typed).map_err(|fault| refused(&fault))
+    }
+
+    /// Its error completes "the URL …".
+    pub(crate) fn checked(typed: &str) -> Result<Self, String> {
         // What was typed is judged, since parsing would quietly repair most of it.
         let typed = typed.trim();
         let before_query = typed.split('?').next().unwrap_or_default();
@@ -30,12 +35,12 @@ impl CallbackUrl {
             (!path.split('%').skip(1).all(is_harmless), "has an encoded separator or a bad escape"),
         ];
         if let Some((_, fault)) = faults.iter().find(|(is_found, _)| *is_found) {
-            return Err(refused(fault));
+            return Err((*fault).to_owned());
         }
         match Url::parse(typed) {
             Ok(url) if url.as_str().len() <= MAX_URL_BYTES => Ok(Self(url)),
-            Ok(_) => Err(refused(&format!("is over {MAX_URL_BYTES} bytes"))),
-            Err(why) => Err(refused(&format!("cannot be read: {why}"))),
+            Ok(_) => Err(format!("is over {MAX_URL_BYTES} bytes")),
+            Err(why) => Err(format!("cannot be read: {why}")),
         }
     }
 

@@ -102,7 +102,8 @@ impl Engine {
         ];
         headers.extend(signatures.as_deref().map(|it| ("webhook-signature", it)));
         let (url, body) = (url.expose_secret(), attempt.body.clone());
-        Ok(match upstream.post(url, clearance(endpoint), &headers, body).await {
+        let clearance = clearance(endpoint.allow_private_network);
+        Ok(match upstream.post(url, clearance, &headers, body).await {
             Ok(status) => Outcome::Answered(status.as_u16()),
             Err(why) => Outcome::Failed(match remedy(&why) {
                 Some(remedy) => format!("{why}; {remedy}"),

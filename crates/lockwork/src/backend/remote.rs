@@ -204,6 +204,7 @@ fn with_choices(call: Call, choices: &Choices) -> Call {
         deliver,
         model,
         runtime,
+        mcp,
         max_steps,
         timeout,
         budget,
@@ -217,6 +218,7 @@ fn with_choices(call: Call, choices: &Choices) -> Call {
         .maybe("deliver", *deliver)
         .maybe("model", model.as_ref())
         .maybe("runtime", *runtime)
+        .maybe("mcpConnectionId", mcp.as_ref())
         .maybe("maxSteps", *max_steps)
         .maybe("maxWallClockSeconds", *timeout)
         .maybe("budgetTier", *budget)

@@ -4,6 +4,7 @@
 mod callbacks;
 mod flags;
 pub mod library;
+mod mcp;
 mod people;
 mod personal;
 mod pull_requests;
@@ -53,6 +54,8 @@ pub enum AdminCommand {
     Principals(tokens::PrincipalsArgs),
     /// Manage the endpoints at which a team is told that a run has ended
     Callbacks(callbacks::CallbacksArgs),
+    /// Manage the MCP servers whose tools agents may use
+    Mcp(mcp::McpArgs),
     /// Manage the texts that agents' prompts take in
     #[command(subcommand)]
     Skills(library::SkillsCommand),
@@ -78,6 +81,7 @@ pub async fn run(command: AdminCommand, format: Format) -> Result<()> {
         AdminCommand::Credentials(command) => personal::credentials(&desk, command).await,
         AdminCommand::Principals(args) => tokens::principals(&desk, args).await,
         AdminCommand::Callbacks(args) => callbacks::run(&desk, args).await,
+        AdminCommand::Mcp(args) => mcp::run(&desk, args).await,
         AdminCommand::Skills(command) => library::skills(&desk, command).await,
         AdminCommand::Usage(args) => reports::usage(&desk, args).await,
         AdminCommand::Audit(args) => reports::audit(&desk, args).await,

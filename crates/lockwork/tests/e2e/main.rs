@@ -16,6 +16,7 @@ mod gate;
 mod gate_departures;
 mod hostile;
 mod identity;
+mod mcp;
 mod meter;
 mod models;
 mod network;

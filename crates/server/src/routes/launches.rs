@@ -43,6 +43,8 @@ macro_rules! with_choices {
             pub model: Option<ModelName>,
             /// Without it, the agent's.
             pub runtime: Option<RuntimeName>,
+            /// The id or name of one of the owning team's, in place of the agent's.
+            pub mcp_connection_id: Option<String>,
             /// Only an ADMIN's may have a private address.
             pub allow_hosts: Option<Vec<String>>,
             pub sandbox: Option<String>,
@@ -58,6 +60,7 @@ macro_rules! with_choices {
                     deliver: self.deliver,
                     model: self.model.clone(),
                     runtime: self.runtime,
+                    mcp: self.mcp_connection_id.clone(),
                     max_steps: self.max_steps,
                     timeout: self.max_wall_clock_seconds,
                     budget: self.budget_tier,

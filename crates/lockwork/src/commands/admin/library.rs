@@ -29,6 +29,7 @@ const AGENT: &[Column] = &[
     Column("tools", "/toolKeys", Cell::Plain),
     Column("skills", "/skillRefs", Cell::Plain),
     Column("runtime", "/runtime", Cell::Plain),
+    Column("mcp", "/mcpConnectionId", Cell::Plain),
     Column("launchable", "/launchable", Cell::Plain),
 ];
 const SKILL: &[Column] = &[NAME, Column("revision", "/revision", Cell::Plain), CREATED];

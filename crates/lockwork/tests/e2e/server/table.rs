@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::callbacks::receiver::Receiver;
 use super::callbacks::register;
 use super::company::{Company, SHOP};
+use crate::mcp::rogue::Rogue;
 
 /// The columns of the table. The default team owns the shop, and `member` launched its one run.
 const CALLERS: [&str; 11] = [
@@ -158,6 +159,14 @@ const ROWS: &[(&str, &str, &str, Statuses)] = &[
     ("GET teams/{teamId}/callback-endpoints/{id}/deliveries", "default spare", "", TEAM_LEAD),
     ("POST teams/{teamId}/callback-endpoints/{id}/deliveries/{deliveryId}/redeliver", "default spare $delivery", "", REDELIVER),
 
+    ("GET teams/{teamId}/mcp-connections", "default", "", TEAM_LEAD),
+    ("POST teams/{teamId}/mcp-connections", "default", r#"{"name": "$new", "url": "https://a.test/mcp"}"#, TEAM_LEAD),
+    ("POST teams/{teamId}/mcp-connections", "default", r#"{"name": "$new", "url": "https://a.test/mcp", "allowPrivateNetwork": true}"#, ADMIN_IN_ORG),
+    ("GET teams/{teamId}/mcp-connections/{id}", "default spare", "", TEAM_LEAD),
+    ("PATCH teams/{teamId}/mcp-connections/{id}", "default spare", "", TEAM_LEAD),
+    ("DELETE teams/{teamId}/mcp-connections/{id}", "default $mcp", "", TEAM_LEAD),
+    ("GET teams/{teamId}/mcp-connections/{id}/tools", "default spare", "", TEAM_LEAD),
+
     ("GET admin/agents", "", "", ADMIN),
     ("POST admin/agents", "", r#"{"key": "$new", "systemPrompt": "Be brief."}"#, ADMIN),
     ("GET admin/agents/{key}", "implementer", "", ADMIN),
@@ -222,6 +231,9 @@ impl Stage {
 
         let receiver = Receiver::start();
         register(&admin, "spare", &receiver.origin, json!({}));
+        let tools =
+            json!({"name": "spare", "url": Rogue::start().url("mcp"), "allowPrivateNetwork": true});
+        admin.post("teams/default/mcp-connections", tools).data();
 
         let calling = json!({"callback": {"endpointId": "spare"}});
         let run = admin.wait(&callers[5].launch(SHOP, calling).run_id());
@@ -237,7 +249,8 @@ impl Stage {
         Self { callers, fixed, company }
     }
 
-    /// `$new` is a new name. `$user`, `$principal`, `$grantee` and `$endpoint` are made for this call.
+    /// `$new` is a new name. `$user`, `$principal`, `$grantee`, `$endpoint` and `$mcp` are
+    /// made for this call.
     fn fill(&self, text: &str) -> String {
         let name = format!("n{:x}", fastrand::u64(..));
         if text.contains("$user") {
@@ -254,7 +267,11 @@ impl Stage {
         if text.contains("$endpoint") {
             register(&self.company.admin, &name, "https://a.test", json!({}));
         }
-        let fresh = ["$new", "$user", "$principal", "$grantee", "$endpoint"]
+        if text.contains("$mcp") {
+            let connection = json!({"name": name, "url": "https://a.test/mcp"});
+            self.company.admin.post("teams/default/mcp-connections", connection).data();
+        }
+        let fresh = ["$new", "$user", "$principal", "$grantee", "$endpoint", "$mcp"]
             .map(|mark| (mark, name.clone()));
         self.fixed
             .iter()
