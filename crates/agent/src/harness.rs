@@ -109,7 +109,10 @@ impl Harness {
                 Halt::OutOfSteps => Ok(Ending::OutOfSteps),
                 Halt::Failed(error) => Err(error),
             },
-            ended = work => ended.map(|()| Ending::Answered),
+            ended = work => ended.map(|()| Ending::Answered).map_err(|error| {
+                // The proxy knows the cause, which the program only retells.
+                proxy.last_failure().filter(|_| error.code == Code::RuntimeFailed).unwrap_or(error)
+            }),
         };
         drop(connections);
         let settled = proxy.settle().await;

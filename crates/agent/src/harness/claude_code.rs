@@ -189,8 +189,8 @@ impl ClaudeCode {
             "compact_boundary" => {
                 talk.notice("the history was summarised to fit the model's context")
             }
-            "api_retry" => talk.notice("the model's reply was cut, and is asked for again"),
-            "init" | "status" | "hook_started" | "hook_response" | "thinking_tokens" => {}
+            "init" | "api_retry" | "status" | "hook_started" | "hook_response"
+            | "thinking_tokens" => {}
             kind => talk.unknown(&format!("system.{kind}")),
         }
     }

@@ -199,9 +199,8 @@ impl Codex {
             "turn/completed" => return self.turn_ended(&params["turn"], talk),
             "item/started" => self.item_started(&params["item"], talk),
             "item/completed" => item_completed(&params["item"], talk),
-            "error" if params["willRetry"] == true => {
-                talk.notice("the model's reply was cut, and is asked for again")
-            }
+            // The proxy has logged it.
+            "error" if params["willRetry"] == true => {}
             "configWarning" | "deprecationNotice" => {
                 talk.notice(&format!("codex: {}", text(&params["summary"])))
             }

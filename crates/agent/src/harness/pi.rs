@@ -90,7 +90,8 @@ impl Driver for Pi {
                 self.replied(&event["message"], talk)
             }
             "tool_execution_start" | "tool_execution_end" => log_call(&event, brief, talk),
-            "auto_retry_start" => talk.notice("the model's reply was cut, and is asked for again"),
+            // The proxy has logged it.
+            "auto_retry_start" => {}
             "compaction_end" if event["result"].is_null() => {
                 talk.notice(&format!(
                     "the history could not be summarised: {}",

@@ -20,6 +20,7 @@ macro_rules! on_every_runtime {
 mod codex;
 mod endings;
 mod forgery;
+mod mcp;
 mod pi;
 mod repository;
 mod steering;

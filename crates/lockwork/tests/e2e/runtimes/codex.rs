@@ -170,7 +170,7 @@ fn a_stream_that_is_always_cut_ends_the_run_with_the_cause() {
         return;
     };
 
-    let run = it.run(&["Go"]).fails_with("RUNTIME_FAILED");
+    let run = it.run(&["Go"]).fails_with("MODEL_UNAVAILABLE");
 
     assert!(run.message().contains("stream"), "{run:?}");
     assert_eq!(it.requests().len(), 3);

@@ -9,6 +9,7 @@ on_every_runtime!(
     the_step_cap_warns_it_and_then_leaves_it_unfinished,
     a_cancel_ends_all_that_it_started_and_charges_the_call_in_flight,
     a_busy_model_and_a_cut_stream_are_tried_again_and_a_bad_key_is_not,
+    a_request_that_the_provider_rejects_fails_with_its_words,
 );
 
 fn a_budget_stops_it_at_once_and_its_change_is_kept(runtime: &'static str) {
@@ -65,4 +66,14 @@ fn a_busy_model_and_a_cut_stream_are_tried_again_and_a_bad_key_is_not(runtime: &
     assert_eq!(run["result"]["filesChanged"][0]["linesAdded"], 1);
     assert!(!it.events(&run, "model.retry").is_empty());
     assert!(!run.to_string().contains(lockwork_testkit::ScriptedModel::KEY));
+}
+
+fn a_request_that_the_provider_rejects_fails_with_its_words(runtime: &'static str) {
+    let rejects = |_: &_| Step::fails(Fault::InvalidRequest("no such thing".to_owned()));
+    let it = Driven::by(runtime, Script::new().otherwise(rejects));
+
+    let run = it.run(&["Go"]).fails_with("MODEL_REQUEST_REJECTED");
+
+    assert!(run.message().contains("no such thing"), "{run:?}");
+    assert_eq!(run["usage"]["inputTokens"], 0);
 }

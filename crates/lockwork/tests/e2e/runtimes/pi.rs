@@ -98,9 +98,9 @@ fn a_stream_that_is_always_cut_ends_the_run_with_the_cause() {
             return;
         };
 
-        let run = it.run(&["Go"]).fails_with("RUNTIME_FAILED");
+        let run = it.run(&["Go"]).fails_with("MODEL_UNAVAILABLE");
 
-        assert!(run.message().contains("gave up: "), "{run:?}");
+        assert!(run.message().contains("was cut off"), "{run:?}");
         assert_eq!((it.requests().len(), run.text("/result/text")), (3, ""), "{wire:?}");
     }
 }
