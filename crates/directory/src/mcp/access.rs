@@ -73,8 +73,14 @@ impl McpAccess {
 
     /// What must be masked. A plain setting such as `production` is not among them.
     pub fn secrets(&self) -> Vec<String> {
-        let mut named = Vec::from_iter(self.values().clone());
-        let mut found = Vec::new();
+        let (mut named, mut urls, mut found) = (Vec::new(), Vec::from_iter(self.url()), Vec::new());
+        for (name, value) in self.values().clone() {
+            // Results link to the service that a server is pointed at, so only parts of that count.
+            match CallbackUrl::checked(&value) {
+                Ok(url) => urls.push(url.expose_secret().clone()),
+                Err(_) => named.push((name, value)),
+            }
+        }
         match self {
             Self::Http { headers, .. } => {
                 // The token of `Bearer <token>`.
@@ -89,12 +95,13 @@ impl McpAccess {
                 }
             }
         }
-        if let Some(url) = self.url() {
+        for url in urls {
             named.extend(url.query_pairs().into_owned());
             let segments = url.path().split('/').filter(|it| it.len() >= MIN_SECRET_SEGMENT_BYTES);
             found.extend(segments.map(str::to_owned));
         }
-        let named = serde_json::json!(Values::from_iter(named)).to_string();
+        let named = named.into_iter().map(|(name, value)| serde_json::json!({name: value}));
+        let named = serde_json::Value::from_iter(named).to_string();
         [found, secret::values_in(&RepoPath::new(""), named.as_bytes())].concat()
     }
 

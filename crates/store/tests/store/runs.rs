@@ -2,7 +2,7 @@ use lockwork_core::{
     Account, Actor, Charge, Code, Error, LoggedEvent, Page, Paging, Reach, RequestId, Run,
     RunEvent, RunId, RunResult, RunSpec, RunStatus, Tenancy, Usage,
 };
-use lockwork_store::{Owner, Publish, RunFilter, Store};
+use lockwork_store::{Owner, Publish, RunFilter, Steer, Store};
 
 use crate::fixture::{ASK, Place, granted, log, message, queued, running, spec, succeed};
 
@@ -16,6 +16,7 @@ pub const TESTS: &[crate::Test] = crate::tests![
     lists_are_newest_first_and_without_diffs,
     every_page_of_every_filter_holds_the_runs_that_it_should,
     only_queued_and_running_runs_are_unfinished,
+    a_steer_waits_until_the_log_shows_it_and_goes_with_its_run,
 ];
 
 fn id<T: std::str::FromStr<Err: std::fmt::Debug>>(prefix: &str) -> T {
@@ -237,4 +238,26 @@ async fn only_queued_and_running_runs_are_unfinished(place: &Place) {
     succeed(&store, &running(&store).await).await;
     let working = running(&store).await.run();
     assert_eq!(store.unfinished().await.unwrap(), [waiting, working]);
+}
+
+async fn a_steer_waits_until_the_log_shows_it_and_goes_with_its_run(place: &Place) {
+    let store = place.open().await;
+    let (owner, by) = (running(&store).await, Tenancy::LOCAL.launched_by);
+    let (run, steer) =
+        (owner.run(), |text: &str| Steer { by, author: "a".into(), text: text.into() });
+    let taken = RunEvent::Steered { by, author: "a".into(), text: "one".into() };
+
+    assert_eq!(store.steer(run, steer("one")).await, Ok(1));
+    assert_eq!(store.asks().await.unwrap().steers, [(run, 1)]);
+    store.append(&owner, &[(jiff::Timestamp::now(), taken)]).await.unwrap();
+    assert_eq!(store.asks().await.unwrap().steers, []);
+    assert_eq!(store.steer(run, steer("t\0wo")).await, Ok(2));
+    assert_eq!(store.steers(run, 1).await.unwrap(), [steer("t\0wo")]);
+
+    // As after a crash, it is another owner that ends the run.
+    succeed(&store, &store.claim(run).await.unwrap().unwrap()).await;
+    let log = log(&store, run).await;
+    assert!(matches!(&log[1..], [RunEvent::Notice { text }, _] if text.starts_with("steer 2,")));
+    assert_eq!(store.steers(run, 0).await.unwrap(), []);
+    assert_eq!(store.steer(run, steer("three")).await.unwrap_err().code, Code::RunConflict);
 }

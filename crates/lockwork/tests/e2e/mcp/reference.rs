@@ -78,13 +78,16 @@ fn as_a_program_it_gets_its_own_variables_and_none_of_the_hosts_credentials() {
     let Some((world, flags)) = or_skip(with_everything(world)) else { return };
     let world = world.with_env("API_TOKEN", "its-own-token-5678");
     let change = ["mcp", "change", "everything", "--env", "API_TOKEN", "--env", "MODE=production"];
-    world.lockwork(change).exits(0);
+    let site = ["--env", "SITE=https://tickets.test/api?key=k7Qw2x93xZ"];
+    world.lockwork(change.into_iter().chain(site)).exits(0);
 
     world.run(["Look"].into_iter().chain(flags)).succeeds();
 
     let [its_own, sandboxes] = results(&world).try_into().unwrap();
     let (home, path) = (world.path("user"), "/usr/local/bin:/usr/bin:/bin");
-    let expected = json!({"API_TOKEN": "***", "MODE": "production", "HOME": home, "PATH": path});
+    let site = "https://tickets.test/api?key=***";
+    let expected =
+        json!({"API_TOKEN": "***", "MODE": "production", "SITE": site, "HOME": home, "PATH": path});
     assert_eq!(serde_json::from_str::<Value>(&its_own).unwrap(), expected);
     assert!(!sandboxes.contains("API_TOKEN") && !sandboxes.contains(ScriptedModel::KEY));
 }
