@@ -26,8 +26,9 @@ const STARTS: [&str; 18] = [
     "XDG_",
 ];
 const NAMES: [&str; 2] = ["HOME", "SHELL"];
-/// Bash reads it before each command.
 const FILE: &str = "/tmp/lockwork-env.sh";
+/// Each has it read before a command. Claude Code's shell passes over the first.
+const READERS: [&str; 2] = ["BASH_ENV", "CLAUDE_ENV_FILE"];
 
 #[derive(Default)]
 pub(super) struct Withheld(Env);
@@ -39,7 +40,7 @@ impl Withheld {
         };
         let withheld = Env::from_iter(env.extract_if(.., is_withheld));
         if !withheld.is_empty() {
-            env.insert("BASH_ENV".into(), FILE.into());
+            env.extend(READERS.map(|name| (name.into(), FILE.into())));
         }
         Self(withheld)
     }
@@ -52,7 +53,11 @@ impl Withheld {
             format!("export {name}='{}'\n", value.replace('\'', r"'\''"))
         };
         // Once only, so that a script keeps what its caller has changed.
-        let script = format!("unset BASH_ENV\n{}", String::from_iter(self.0.iter().map(export)));
+        let script = format!(
+            "unset {}\n{}",
+            READERS.join(" "),
+            String::from_iter(self.0.iter().map(export))
+        );
         Ok(guest.write_file(FILE, script).await?)
     }
 }

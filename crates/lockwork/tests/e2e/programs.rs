@@ -1,5 +1,6 @@
 //! Finding a runtime's program, and what the sandbox is shown for it.
 
+mod images;
 mod refusals;
 
 use std::fs::{self, Permissions};

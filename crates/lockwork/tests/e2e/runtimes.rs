@@ -17,7 +17,9 @@ macro_rules! on_every_runtime {
     )+};
 }
 
+mod backends;
 mod codex;
+mod credentials;
 mod endings;
 mod forgery;
 mod mcp;
