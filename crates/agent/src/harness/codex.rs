@@ -113,7 +113,11 @@ impl Codex {
         match text(&answer["id"]) {
             id if id.starts_with("steer-") => self.process.steers.acknowledged(id, talk),
             _ if !answer["error"].is_null() => {
-                return Err(gave_up(text(&answer["error"]["message"])));
+                let cause = text(&answer["error"]["message"]);
+                if !settings::loosen_schema(&mut self.process.host_tools, cause) {
+                    return Err(gave_up(cause));
+                }
+                ask("skills/list", json!({}), talk);
             }
             "initialize" => {
                 talk.send(json!({"method": "initialized"}));
@@ -129,7 +133,7 @@ impl Codex {
                     (params["threadId"], params["excludeTurns"]) = (json!(thread), true.into());
                     ask("thread/resume", params, talk);
                 } else {
-                    params["dynamicTools"] = self.process.host_tools.take();
+                    params["dynamicTools"] = self.process.host_tools.clone();
                     ask("thread/start", params, talk);
                 }
             }
@@ -246,6 +250,7 @@ impl Codex {
             _ => return Err(gave_up(&format!("{cause} {}", text(&error["additionalDetails"])))),
         }
         if more.is_empty() {
+            talk.end_open_calls("[still running when the agent answered]");
             return Ok(Flow::Answered);
         }
         self.prompt(&more.join("\n\n"), talk);

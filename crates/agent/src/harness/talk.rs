@@ -103,6 +103,12 @@ impl Talk {
         }
     }
 
+    pub fn end_open_calls(&mut self, output: &str) {
+        for id in Vec::from_iter(self.open_calls.keys().cloned()) {
+            self.ended(&id, true, output);
+        }
+    }
+
     pub fn notice(&mut self, text: &str) {
         self.emit(RunEvent::Notice { text: shortened(text, 1000).into_owned() });
     }

@@ -62,6 +62,23 @@ pub(super) fn host_tools(brief: &Brief, known: &Value) -> Value {
     }))
 }
 
+/// Codex reads only part of JSON Schema, and one tool beyond it would stop the run. The tool that
+/// `cause` blames gets its schema as text instead. False if it blames none that can be mended.
+pub(super) fn loosen_schema(tools: &mut Value, cause: &str) -> bool {
+    let any = json!({"type": "object", "properties": {}, "additionalProperties": true});
+    let is_blamed = |tool: &&mut Value| {
+        tool["inputSchema"] != any
+            && cause.contains(&format!("schema is not supported for {}:", text(&tool["name"])))
+    };
+    let Some(tool) = tools.as_array_mut().into_iter().flatten().find(is_blamed) else {
+        return false;
+    };
+    let schema = std::mem::replace(&mut tool["inputSchema"], any);
+    tool["description"] =
+        format!("{}\nThe schema of its arguments: {schema}", text(&tool["description"])).into();
+    true
+}
+
 /// It refuses an empty one.
 fn catalog_of_no_model() -> Value {
     json!({"models": [{

@@ -1,6 +1,6 @@
 // Puts Pi's tool calls before Lockwork, and gives Pi the tools that Lockwork serves.
 
-import { readFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, renameSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -27,8 +27,16 @@ function absolute(path) {
     : resolve(path.replace(/^~(?=\/|$)/, homedir()));
 }
 
+/** As it starts, Pi renames a folder of an older layout. That is no change of the agent's. */
+function undoMigration() {
+  const [old, renamed] = [".pi/commands", ".pi/prompts"];
+  if (existsSync(renamed) && lstatSync(renamed).ctimeMs > performance.timeOrigin)
+    renameSync(renamed, old);
+}
+
 /** @param {ExtensionAPI} pi */
 export default function (pi) {
+  undoMigration();
   const host = JSON.parse(
     readFileSync(join(process.env.PI_CODING_AGENT_DIR ?? "", "host.json"), "utf8"),
   );

@@ -90,6 +90,11 @@ fn list(path: &str, cursor: &Value) -> Value {
         "endless" => {
             json!({"tools": [], "nextCursor": format!("{}.", cursor.as_str().unwrap_or(""))})
         }
+        "tuples" => {
+            let pair = json!({"type": "array", "items": [{"type": "string"}, {"type": "number"}]});
+            let schema = json!({"type": "object", "properties": {"pair": pair}});
+            json!({"tools": (["a", "b"].map(|name| json!({"name": name, "inputSchema": schema})))})
+        }
         "crowded" => json!({"tools": numbered(1001)}),
         "many" => json!({"tools": numbered(101)}),
         "odd" if cursor.is_null() => {

@@ -4,6 +4,7 @@ use lockwork_testkit::{Fault, Ran, Script, Step, Tokens, fake_token, or_skip};
 use serde_json::{Value, json};
 
 use super::{Driven, installed};
+use crate::mcp::rogue::Rogue;
 
 fn codex(script: Script) -> Option<Driven> {
     or_skip(installed("codex")).map(|()| Driven::by("codex", script))
@@ -41,7 +42,10 @@ fn each_kind_of_model_gets_one_way_to_edit() {
         offered.sort();
         expected.sort_unstable();
         assert_eq!(offered, expected, "{model}");
-        assert_eq!([it.events(&run, "notice"), it.events(&run, "agent.unknown")].concat(), [0; 0]);
+        assert_eq!(
+            [it.events(&run, "run.notice"), it.events(&run, "agent.unknown")].concat(),
+            [0; 0]
+        );
         it.assert_metered(&run);
     }
 }
@@ -118,6 +122,46 @@ fn a_steer_during_a_command_arrives_with_its_result() {
 
     Ran::from(waiting.wait_with_output().unwrap()).succeeds();
     assert!(it.requests()[1].user_texts().pop().unwrap().contains("A late word"));
+}
+
+#[test]
+fn a_server_outlives_its_step_and_its_call_ends_with_the_turn() {
+    let server = "until test -e /tmp/ask; do sleep 0.02; done; touch served; sleep 600";
+    let script = Script::new()
+        .calls("exec_command", json!({"cmd": server, "yield_time_ms": 250}))
+        .bash("touch /tmp/ask; until test -e served; do sleep 0.02; done");
+    let Some(it) = codex(script.says("Done.")) else { return };
+
+    let run = it.run(&["Go"]).succeeds();
+
+    assert_eq!(run.files(), ["served"]);
+    assert!(it.events(&run, "tool.result")[1]["output"].to_string().contains("still running"));
+}
+
+#[test]
+fn a_tool_whose_schema_it_cannot_read_is_still_offered() {
+    let script = Script::new().calls("mcp_b", json!({"pair": ["x", 1]})).says("Done.");
+    let Some(it) = codex(script) else { return };
+    let rogue = Rogue::start();
+    let add = [
+        "mcp",
+        "add",
+        "tools",
+        &rogue.url("tuples"),
+        "--allow-private-network",
+        "yes",
+        "--tool",
+        "*",
+    ];
+    it.world.lockwork(add).exits(0);
+
+    it.run(&["Go", "--mcp", "tools"]).succeeds();
+
+    assert!(it.world.tool_results()[0].text.contains(r#"b {"pair":["x",1]}"#));
+    assert_eq!(
+        it.requests()[0].json().to_string().matches("The schema of its arguments").count(),
+        2
+    );
 }
 
 #[test]

@@ -75,6 +75,18 @@ fn every_spelling_of_a_path_and_every_edit_is_vetted() {
 }
 
 #[test]
+fn its_start_changes_no_file_and_a_template_is_not_called_by_name() {
+    for folder in ["commands", "prompts"] {
+        let Some(it) = pi(Wire::Messages, Script::new().says("Done.")) else { return };
+        it.world.origin().write(format!(".pi/{folder}/fix.md"), "A template").commit("Add");
+
+        let run = it.run(&["/fix"]).succeeds();
+
+        assert_eq!((run.diff(), it.requests()[0].user_texts()), ("", vec!["/fix".to_owned()]));
+    }
+}
+
+#[test]
 fn it_goes_on_after_an_overflow_and_the_output_limit() {
     let long = |step| format!("touch {step}; yes {step}{} | head -n 400", "-".repeat(100));
     let script = (1..=3).fold(Script::new(), |script, step| script.bash(long(step)));

@@ -12,6 +12,7 @@ on_every_runtime!(
     the_scanners_veto_a_command_and_a_write_and_say_why,
     a_failed_verification_is_another_turn_of_the_same_conversation,
     a_prompt_is_only_text,
+    a_grant_of_a_shell_alone_has_no_tool_that_writes,
 );
 
 fn field<'a>(events: &'a [Value], name: &str) -> Vec<&'a str> {
@@ -93,6 +94,12 @@ fn a_grant_without_a_shell_still_writes_and_one_with_no_tools_has_none(runtime: 
     assert_eq!(run_with_keys(&it, "[]").diff(), "");
 
     assert_eq!(it.requests()[3].tool_names(), [""; 0]);
+}
+
+fn a_grant_of_a_shell_alone_has_no_tool_that_writes(runtime: &'static str) {
+    let it = Driven::by(runtime, Script::new().writes("a", "a").bash("touch b").says("Done."));
+
+    assert_eq!(run_with_keys(&it, "[bash]").files(), ["b"]);
 }
 
 fn the_scanners_veto_a_command_and_a_write_and_say_why(runtime: &'static str) {
