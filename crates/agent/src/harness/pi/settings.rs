@@ -28,7 +28,8 @@ pub(super) fn launch(brief: &Brief) -> Launch {
     let tools = Vec::from_iter(own.chain(offered.iter().map(|it| it.name.as_str()))).join(",");
     let mut args = ARGS.map(str::to_owned).to_vec();
     let mut flag = |name: &str, value: String| args.extend([name.to_owned(), value]);
-    flag("--extension", format!("{folder}/extension.js"));
+    // Under any other ending, Pi would load a compiler for it.
+    flag("--extension", format!("{folder}/extension.mjs"));
     // Even an untrusted repository's settings could name another.
     flag("--session-dir", format!("{folder}/sessions"));
     flag("--session-id", "run".to_owned());
@@ -47,7 +48,7 @@ pub(super) fn launch(brief: &Brief) -> Launch {
         env: env.map(|(name, value)| (name.to_owned(), value.clone())).into(),
         files: vec![
             ("APPEND_SYSTEM.md", brief.system.clone()),
-            ("extension.js", include_str!("extension.js").to_owned()),
+            ("extension.mjs", include_str!("extension.js").to_owned()),
             ("host.json", host.to_string()),
             ("models.json", models(brief).to_string()),
             ("settings.json", settings(brief).to_string()),
