@@ -5,7 +5,7 @@ mod repetition;
 
 use lockwork_core::{Code, Error, Events, Result, RunEvent};
 use lockwork_guest::Guest;
-use lockwork_model::{AskError, Conversation, Message, Model, Reply, Stop};
+use lockwork_model::{AskError, Conversation, Message, Model, Reply, Stop, declined};
 use tokio_util::sync::CancellationToken;
 
 use self::repetition::{Repetition, Verdict};
@@ -85,7 +85,7 @@ impl Native {
                 self.last_text.clone_from(&text);
             }
             match reply.stop {
-                Stop::Refusal => return Err(refused().into()),
+                Stop::Refusal => return Err(declined().into()),
                 _ if !reply.tool_calls.is_empty() => {}
                 Stop::EndTurn | Stop::ToolUse if !text.trim().is_empty() => {
                     self.conversation.push_reply(reply);
@@ -195,11 +195,6 @@ impl Native {
             "use a model with a larger context, or a shorter prompt",
         )
     }
-}
-
-fn refused() -> Error {
-    let hint = "word the task differently, or use another model";
-    Error::new(Code::ModelRequestRejected, "the model declined to go on", hint)
 }
 
 fn stuck() -> Error {

@@ -28,6 +28,6 @@ pub use price::{Price, Rates};
 pub use provider::{Call, Failure, Provider, Trouble};
 pub use providers::Providers;
 pub use proxy::{Halt, Proxy, ProxyRules};
-pub use reply::{Arguments, Reasoning, Reply, Stop, ToolCall};
+pub use reply::{Arguments, Reasoning, Reply, Stop, ToolCall, declined};
 pub use settings::{Auth, HttpUrl, ModelSettings, ProviderSettings, Settings};
 pub use wire::Wire;

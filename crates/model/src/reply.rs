@@ -1,12 +1,18 @@
 //! What a model answered, in no provider's terms.
 
-use lockwork_core::Usage;
+use lockwork_core::{Code, Error, Usage};
 use serde_json::{Map, Value};
 
 use crate::conversation::Position;
 use crate::wire::Wire;
 
 pub type Arguments = Map<String, Value>;
+
+/// What [`Stop::Refusal`] means for a run.
+pub fn declined() -> Error {
+    let hint = "word the task differently, or use another model";
+    Error::new(Code::ModelRequestRejected, "the model declined to go on", hint)
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {

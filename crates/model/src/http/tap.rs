@@ -15,9 +15,9 @@ use super::endpoint::{SHORTEST_SECRET, root_cause};
 use super::{
     CLOSED_EARLY, DRAIN_TIMEOUT, Endpoint, NOT_JSON, Rejection, SHORTEST_SECRET_IN_REPLY, bounded,
 };
-use crate::Failure;
 use crate::provider::Progress;
 use crate::wire::{Draft, Flow};
+use crate::{Failure, Stop};
 
 type Lines = Result<Bytes, Infallible>;
 
@@ -83,6 +83,10 @@ impl<'a> Tap<'a> {
 
     pub fn failure(&self) -> Option<&Failure> {
         self.outcome.as_ref()?.as_ref().err()
+    }
+
+    pub fn is_declined(&self) -> bool {
+        matches!(self.outcome, Some(Ok(()))) && self.draft.stop == Some(Stop::Refusal)
     }
 
     /// What arrived, and how the stream ended, if it did.

@@ -13,11 +13,11 @@ use super::answer::{Answer, Piece};
 use super::request::Request;
 use super::size::Report;
 use super::{Halt, Proxy, Setbacks};
-use crate::Failure;
 use crate::http::{Served, Tap};
 use crate::meter::{Ending, PromptSize};
 use crate::provider::Progress;
 use crate::retry::Retries;
+use crate::{Failure, declined};
 
 /// How far the provider may be ahead of a program that reads slowly.
 const PIECES_AHEAD: usize = 16;
@@ -36,7 +36,8 @@ pub(super) struct Call<'a> {
     step: Option<SemaphorePermit<'a>>,
     /// The proxy is settling.
     cut: CancellationToken,
-    /// That, or the program has left.
+    /// That, or the program has left. What was sent is still read to its end: else hanging up just
+    /// before the usage would trade the real charge for an estimate.
     left: CancellationToken,
 }
 
@@ -61,6 +62,9 @@ impl<'a> Call<'a> {
         }
         if self.proxy.is_halted() {
             self.answer(Answer::halted());
+        } else if self.unanswered.is_some() && !self.cut.is_cancelled() {
+            // Nothing else bounds the reservations and retries of calls that are abandoned.
+            self.count_step();
         }
         // Only now, so that whoever reads a reply to its end finds it charged.
         if let Some(stream) = &self.stream {
@@ -129,10 +133,10 @@ impl<'a> Call<'a> {
     async fn exchange(&mut self, grant: Grant) -> (Progress, Outcome) {
         self.rejection = None;
         let sending = self.proxy.provider.forward(self.request.within(grant.output_tokens));
-        let failure = match self.left.run_until_cancelled(sending).await {
+        let failure = match self.cut.run_until_cancelled(sending).await {
             None => None,
             Some(Ok(Served::Stream(mut tap))) => {
-                self.left.clone().run_until_cancelled(self.relay(&mut tap)).await;
+                self.cut.clone().run_until_cancelled(self.relay(&mut tap)).await;
                 return tap.finish();
             }
             Some(Ok(Served::Document { body, progress })) => {
@@ -153,6 +157,10 @@ impl<'a> Call<'a> {
 
     async fn relay(&mut self, tap: &mut Tap<'_>) {
         while let Some(lines) = tap.next().await {
+            // Else one program would ask for another model, and one take it for an answer.
+            if tap.is_declined() {
+                self.proxy.halt(Halt::Failed(declined()));
+            }
             match tap.failure() {
                 Some(failure) if self.unanswered.is_some() && !is_about_request(failure) => return,
                 Some(_) => {}
@@ -169,7 +177,7 @@ impl<'a> Call<'a> {
             self.answer(Answer::Stream(pieces));
         }
         if let Some(stream) = &self.stream {
-            // If the program has left, `left` says so.
+            // It fails if the program has left.
             let _ = stream.send(Piece::Lines(lines)).await;
         }
     }

@@ -35,8 +35,8 @@ enum Route {
 }
 
 impl Proxy {
-    /// Serves HTTP/1.1 until the connection closes. If the future is dropped, a call in flight is
-    /// cut and charged.
+    /// Serves HTTP/1.1 until the connection closes. If the future is dropped, a call in flight goes
+    /// on until it ends or [`settle`](Self::settle) cuts it.
     pub async fn serve(
         self: Arc<Self>,
         connection: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,

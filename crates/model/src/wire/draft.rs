@@ -13,7 +13,7 @@ pub(crate) struct Draft {
     pub(super) blocks: Vec<(u64, Block)>,
     /// How many items of a Responses stream have ended, kept as blocks or not.
     pub(super) items_done: usize,
-    pub(super) stop: Option<Stop>,
+    pub stop: Option<Stop>,
     pub progress: Progress,
 }
 

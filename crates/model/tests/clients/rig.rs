@@ -100,6 +100,8 @@ pub struct Books {
     pub allowance: Mutex<Allowance>,
     /// Canceled when the first retry is announced.
     pub retrying: CancellationToken,
+    /// Canceled at the first charge.
+    pub charged: CancellationToken,
     open: Mutex<HashSet<ReservationId>>,
     asks: Mutex<Vec<Ask>>,
     charges: Mutex<Vec<Charge>>,
@@ -162,6 +164,7 @@ impl Ledger for Books {
     async fn settle(&self, reservation: ReservationId, charge: Charge) -> Result<()> {
         assert!(self.open.lock().unwrap().remove(&reservation));
         self.charges.lock().unwrap().push(charge);
+        self.charged.cancel();
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ on_every_runtime!(
     a_cancel_ends_all_that_it_started_and_charges_the_call_in_flight,
     a_busy_model_and_a_cut_stream_are_tried_again_and_a_bad_key_is_not,
     a_request_that_the_provider_rejects_fails_with_its_words,
+    a_model_that_declines_fails_the_run,
 );
 
 fn a_budget_stops_it_at_once_and_its_change_is_kept(runtime: &'static str) {
@@ -76,4 +77,13 @@ fn a_request_that_the_provider_rejects_fails_with_its_words(runtime: &'static st
 
     assert!(run.message().contains("no such thing"), "{run:?}");
     assert_eq!(run["usage"]["inputTokens"], 0);
+}
+
+fn a_model_that_declines_fails_the_run(runtime: &'static str) {
+    let it =
+        Driven::by(runtime, Script::new().otherwise(|_| Step::says("No.").stopped_by_refusal()));
+
+    let run = it.run(&["Go"]).fails_with("MODEL_REQUEST_REJECTED");
+
+    assert!(run.message().contains("declined"), "{run:?}");
 }

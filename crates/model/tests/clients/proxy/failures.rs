@@ -86,6 +86,14 @@ async fn calls_made_together_get_no_more_than_the_steps_that_are_left() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_abandoned_while_it_waits_uses_up_a_step() {
+    let script = Script::new().fails(Fault::RateLimit { retry_after: Duration::from_secs(60) });
+    let stand = Stand::under(ProxyRules { max_steps: 1, ..CLOSED }, Wire::Chat, script);
+    stand.hang_up(stand.books.retrying.cancelled()).await;
+    assert_eq!(halts(&stand).await, Halt::OutOfSteps);
+}
+
+#[tokio::test]
 async fn an_overflow_is_left_to_the_program() {
     let too_long = Fault::PromptTooLong { window: 4096 };
     for wire in Wire::ALL {

@@ -1,5 +1,5 @@
 use lockwork_core::{Charge, RunEvent, Usage, Usd};
-use lockwork_testkit::{Fault, Script, Step, Tokens, Wire};
+use lockwork_testkit::{Fault, Release, Script, Step, Tokens, Wire};
 use serde_json::json;
 
 use super::{Stand, always_done, read};
@@ -137,14 +137,18 @@ async fn a_cut_stream_is_charged_an_estimate() {
 }
 
 #[tokio::test]
-async fn a_program_that_leaves_hangs_up_on_the_provider_and_is_charged() {
+async fn hanging_up_before_the_usage_saves_nothing() {
     for wire in Wire::ALL {
-        let stand = Stand::new(wire, Script::new().hangs());
-        drop(stand.start().await);
-        let server = stand.server.clone();
-        tokio::task::spawn_blocking(move || server.wait_until_finished(1)).await.unwrap();
-        let [Charge { usage, estimated: true }] = stand.books.charges()[..] else { panic!() };
-        assert!(usage.input_tokens > 0 && usage.output_tokens > 0);
+        let release = Release::new();
+        let step = Step::says("Mostly hidden reasoning.").using(TOKENS).held_until(&release);
+        let stand = Stand::new(wire, Script::new().step(step));
+        let mut steps = stand.proxy.steps();
+        stand.hang_up(async { steps.changed().await.unwrap() }).await;
+        tokio::task::yield_now().await;
+        release.release();
+        stand.books.charged.cancelled().await;
+        let [Charge { usage, estimated: false }] = stand.books.charges()[..] else { panic!() };
+        assert_eq!((usage.input_tokens, usage.output_tokens), (TOKENS.input, TOKENS.output));
     }
 }
 

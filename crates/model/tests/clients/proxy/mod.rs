@@ -95,6 +95,18 @@ impl Stand {
         self.send(self.request(self.body(json!({})))).await
     }
 
+    /// Starts a call, and at `moment` takes its connection from the proxy.
+    async fn hang_up(&self, moment: impl Future<Output = ()>) {
+        let (near, far) = tokio::io::duplex(64 << 10);
+        let (mut sender, connection) = handshake(TokioIo::new(near)).await.unwrap();
+        tokio::spawn(connection);
+        let _response = sender.send_request(self.request(self.body(json!({}))));
+        tokio::select! {
+            () = self.proxy.clone().serve(far) => panic!("the connection closed"),
+            () = moment => {}
+        }
+    }
+
     async fn call(&self) -> (u16, String) {
         read(self.start().await).await
     }

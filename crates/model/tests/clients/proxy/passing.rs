@@ -182,13 +182,15 @@ async fn heads_and_bodies_are_bounded() {
 
 #[tokio::test]
 async fn a_ninth_call_waits_for_one_of_eight_to_end() {
-    let stand = Stand::new(Wire::Chat, Script::new().otherwise(|_| Step::hangs()));
-    let mut eight = futures::future::join_all((0..8).map(|_| stand.start())).await;
+    let release = Release::new();
+    let script = Script::new().step(Step::says("The first.").held_until(&release));
+    let stand = Stand::new(Wire::Chat, script.otherwise(|_| Step::hangs()));
+    let _eight = futures::future::join_all((0..8).map(|_| stand.start())).await;
     let (ninth, ()) = tokio::join!(stand.start(), async {
         // A whole exchange on a later connection, by when the ninth has been read.
         stand.send(Request::new(Full::default())).await;
         assert_eq!(stand.books.asks().len(), 8);
-        eight.pop();
+        release.release();
     });
     assert_eq!((ninth.status().as_u16(), stand.books.open()), (200, 8));
 }

@@ -101,6 +101,8 @@ async fn what_is_stored_or_unmetered_or_new_never_passes() {
         (Responses, json!({"context_management": [{"type": "compaction"}]}), unmetered),
         (Responses, json!({"background": true}), unmetered),
         (Responses, json!({"reasoning": {"mode": "pro"}}), unmetered),
+        (Responses, json!({"multi_agent": {"enabled": true}}), unmetered),
+        (Messages, json!({"resumption": {"type": "enabled"}}), stored),
         (Chat, json!({"n": 2}), unmetered),
         (Chat, json!({"max_tokens": -1}), "`max_tokens` is not a whole number"),
         (Chat, json!({"stream": "true"}), "neither true nor false"),
