@@ -3,6 +3,7 @@
 mod claude_code;
 mod codex;
 mod driver;
+mod line;
 mod pi;
 mod talk;
 
@@ -22,7 +23,7 @@ use self::claude_code::ClaudeCode;
 use self::codex::Codex;
 use self::driver::{Brief, Driver, Flow, Launch};
 use self::pi::Pi;
-use self::talk::Talk;
+use self::talk::{Talk, misbehaved};
 use crate::caps::Watch;
 use crate::prompt::{Sources, SystemPrompt};
 use crate::runtime::{Ending, Setting, Turn};
@@ -30,7 +31,6 @@ use crate::tools::{Tools, readable};
 
 /// On the sandbox's loopback, beside the egress broker's.
 const PROXY_PORT: u16 = 31281;
-const MAX_LINE_BYTES: usize = 32 << 20;
 /// For it to write its history out, once it has answered.
 const EXIT_TIME: Duration = Duration::from_secs(2);
 const LAST_WORDS_BYTES: usize = 1000;
@@ -114,7 +114,8 @@ impl Harness {
                 proxy.last_failure().filter(|_| error.code == Code::RuntimeFailed).unwrap_or(error)
             }),
         };
-        drop(connections);
+        // Waited for, so that none starts a call after the last is settled.
+        connections.shutdown().await;
         let settled = proxy.settle().await;
         Turn::new(&self.talk.take_answer(), ending.and_then(|ending| settled.map(|()| ending)))
     }
@@ -127,7 +128,7 @@ impl Harness {
         future::try_join_all(writes).await?;
         let process = guest.spawn(Spawn { argv: [self.argv.clone(), args].concat(), env }).await?;
         let codec =
-            AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
+            AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), line::MAX_BYTES);
         let mut lines = FramedRead::new(process, codec);
 
         let steers = self.talk.steers().await;
@@ -163,6 +164,9 @@ impl Harness {
                 line = lines.next() => line,
             };
             let Some(Ok(line)) = line else { return Ok(false) };
+            if line::is_too_intricate(&line) {
+                return Err(misbehaved("sent a line with too many values"));
+            }
             let Ok(message) = serde_json::from_slice(&line) else {
                 if !line.trim_ascii().is_empty() {
                     talk.unknown("a line that is not JSON");

@@ -31,7 +31,8 @@ const ARGS: [&str; 15] = [
     "--no-chrome",
     "--model",
 ];
-const ENV: [(&str, &str); 5] = [
+const AN_HOUR: &str = "3600000";
+const ENV: [(&str, &str); 9] = [
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
     // A finished one would start a turn that nobody asked for.
@@ -39,6 +40,11 @@ const ENV: [(&str, &str); 5] = [
     // For a stream that is cut. The proxy tries all else again.
     ("CLAUDE_CODE_MAX_RETRIES", "2"),
     ("ENABLE_TOOL_SEARCH", "false"),
+    // The proxy times a call, and is silent while it waits to try again.
+    ("API_TIMEOUT_MS", AN_HOUR),
+    ("API_FORCE_IDLE_TIMEOUT", "0"),
+    ("CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", AN_HOUR),
+    ("CLAUDE_STREAM_IDLE_TIMEOUT_MS", AN_HOUR),
 ];
 const HOOKS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
 /// Its events that say nothing that the log lacks.
@@ -68,6 +74,8 @@ impl Driver for ClaudeCode {
             // For its side calls.
             ("ANTHROPIC_DEFAULT_HAIKU_MODEL", &model.id),
             ("CLAUDE_CONFIG_DIR", folder),
+            // It heeds this for a model that it does not know.
+            ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", &brief.info.context_window.to_string()),
         ];
         let env = ENV.into_iter().chain(given.map(|(name, value)| (name, value.as_str())));
         Launch {
@@ -140,15 +148,6 @@ impl Driver for ClaudeCode {
         }
         Ok(Flow::More)
     }
-
-    /// One that met no step would start a turn of its own, so they are handed over in the hooks.
-    fn takes_steers(&self) -> bool {
-        false
-    }
-
-    fn steer(&mut self, text: &str, talk: &mut Talk) {
-        self.prompt(text, talk);
-    }
 }
 
 impl ClaudeCode {
@@ -165,6 +164,7 @@ impl ClaudeCode {
                     "PreToolUse" => decision(own_tools::vet(&request["input"], brief, talk).await?),
                     _ => json!({}),
                 };
+                // A steer that met no step would start a turn of its own, so all wait for a hook.
                 talk.notes().await.iter().for_each(|note| self.steer(note, talk));
                 output
             }
@@ -186,9 +186,7 @@ impl ClaudeCode {
             session.len() == 36 && session.chars().all(|it| it.is_ascii_hexdigit() || it == '-');
         match text(&message["subtype"]) {
             "init" if is_an_id => self.session = Some(session.to_owned()),
-            "compact_boundary" => {
-                talk.notice("the history was summarised to fit the model's context")
-            }
+            "compact_boundary" => talk.summarised(),
             "init" | "api_retry" | "status" | "hook_started" | "hook_response"
             | "thinking_tokens" => {}
             kind => talk.unknown(&format!("system.{kind}")),

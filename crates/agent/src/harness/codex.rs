@@ -13,11 +13,12 @@ use serde_json::{Value, json};
 
 use self::steers::Steers;
 use super::driver::{Brief, Driver, Flow, Launch};
-use super::talk::{Talk, Verdict, gave_up, text};
+use super::talk::{Talk, Verdict, gave_up, misbehaved, text};
 use crate::tools::Tool;
 use crate::{Grant, prompt};
 
 const MAX_ID_CHARS: usize = 100;
+const MAX_REASON_CHARS: usize = 4000;
 /// Patches are applied one at a time, so more than one waits only if a script started several.
 const MAX_WAITING_PATCHES: usize = 8;
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -151,6 +152,10 @@ impl Codex {
     /// Every request is answered at once, so that it never waits for a person.
     async fn asked(&mut self, method: &str, request: &Value, talk: &mut Talk) -> Result<()> {
         let (id, params) = (&request["id"], &request["params"]);
+        // Its answer may be held for a while.
+        if id.to_string().len() > MAX_ID_CHARS {
+            return Err(misbehaved("sent a request whose id is too long"));
+        }
         let item = text(&params["itemId"]);
         let result = match method {
             "item/commandExecution/requestApproval" => {
@@ -192,7 +197,7 @@ impl Codex {
             }
         };
         if !words.is_empty() {
-            self.steer(&format!("[Lockwork] {words}"), talk);
+            self.steer(&format!("[Lockwork] {}", shortened(&words, MAX_REASON_CHARS)), talk);
         }
         json!({"decision": decision})
     }
@@ -203,8 +208,6 @@ impl Codex {
             "turn/completed" => return self.turn_ended(&params["turn"], talk),
             "item/started" => self.item_started(&params["item"], talk),
             "item/completed" => item_completed(&params["item"], talk),
-            // The proxy has logged it.
-            "error" if params["willRetry"] == true => {}
             "configWarning" | "deprecationNotice" => {
                 talk.notice(&format!("codex: {}", text(&params["summary"])))
             }
@@ -265,7 +268,7 @@ fn item_completed(item: &Value, talk: &mut Talk) {
             let (ok, output) = own_tools::outcome(item);
             talk.ended(text(&item["id"]), ok, &output);
         }
-        "contextCompaction" => talk.notice("the history was summarised to fit the model's context"),
+        "contextCompaction" => talk.summarised(),
         // The host logs its own tools.
         "dynamicToolCall" | "reasoning" | "userMessage" => {}
         kind => talk.unknown(&format!("item/{kind}")),

@@ -98,9 +98,7 @@ impl Driver for Pi {
                     text(&event["errorMessage"])
                 ));
             }
-            "compaction_end" => {
-                talk.notice("the history was summarised to fit the model's context")
-            }
+            "compaction_end" => talk.summarised(),
             "agent_settled" => match take(&mut self.last_reply) {
                 Reply::Whole => return Ok(Flow::Answered),
                 Reply::CutOff => self.prompt(prompt::CUT_OFF, talk),

@@ -87,8 +87,7 @@ impl Talk {
         if !self.open_calls.contains_key(&call_id) {
             self.log_text();
             self.open_calls.insert(call_id.clone(), Instant::now());
-            let inside = subject.strip_prefix(WORKSPACE).and_then(|it| it.strip_prefix('/'));
-            let subject = inside.filter(|_| tool != Tool::Bash.to_string()).unwrap_or(subject);
+            let subject = if tool == Tool::Bash.to_string() { subject } else { relative(subject) };
             let subject = clipped(subject, MAX_RESULT_BYTES).into_owned();
             self.emit(RunEvent::ToolCall { call_id, tool: name(tool), subject });
         }
@@ -111,6 +110,10 @@ impl Talk {
 
     pub fn notice(&mut self, text: &str) {
         self.emit(RunEvent::Notice { text: shortened(text, 1000).into_owned() });
+    }
+
+    pub fn summarised(&mut self) {
+        self.notice("the history was summarised to fit the model's context");
     }
 
     /// Each kind is logged once.
@@ -168,6 +171,8 @@ impl Talk {
 
     /// The steers that wait, and the warning near a cap. Take them only where a step will follow.
     pub async fn notes(&mut self) -> Vec<String> {
+        // Each asking reads the store, and may leave an answer waiting.
+        self.acts += 1;
         let mut notes = self.steers().await;
         if self.watch.is_time_to_wrap_up() {
             self.notice(prompt::WAS_TOLD_TO_WRAP_UP);
@@ -184,8 +189,7 @@ impl Talk {
         if self.acts <= (*self.steps.borrow() as usize + 1) * MAX_ACTS_PER_STEP {
             return Ok(());
         }
-        let message = "the program told of far more than its model's replies could hold";
-        Err(Error::new(Code::RuntimeFailed, message, "read its log, and run it again"))
+        Err(misbehaved("told of far more than its model's replies could hold"))
     }
 
     /// Ends the turn.
@@ -226,6 +230,10 @@ fn name(text: &str) -> String {
     inert_line(&shortened(text, MAX_NAME_CHARS)).into_owned()
 }
 
+pub(super) fn misbehaved(how: &str) -> Error {
+    Error::new(Code::RuntimeFailed, format!("the program {how}"), "read its log, and run it again")
+}
+
 /// The program said that its turn failed, and why.
 pub(super) fn gave_up(cause: &str) -> Error {
     let message = format!("the program gave up: {}", inert_line(&shortened(cause.trim(), 1000)));
@@ -239,6 +247,11 @@ pub(super) fn edited(file: &str, old: &str, new: &str) -> String {
         true => file.replacen(old, new, 1),
         false => format!("{file}\n{new}"),
     }
+}
+
+/// From the workspace's top, if it lies there.
+pub(super) fn relative(path: &str) -> &str {
+    path.strip_prefix(WORKSPACE).and_then(|it| it.strip_prefix('/')).unwrap_or(path)
 }
 
 /// A field that may be missing, as text.

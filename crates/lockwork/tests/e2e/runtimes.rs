@@ -18,6 +18,7 @@ macro_rules! on_every_runtime {
 }
 
 mod backends;
+mod claude_code;
 mod codex;
 mod credentials;
 mod endings;

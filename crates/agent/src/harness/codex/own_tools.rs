@@ -6,7 +6,7 @@ use lockwork_core::{Result, shell_quoted};
 use lockwork_guest::WORKSPACE;
 use serde_json::Value;
 
-use crate::harness::talk::{Talk, Verdict, list, text};
+use crate::harness::talk::{Talk, Verdict, list, relative, text};
 use crate::tools::Tool;
 
 const MAX_LINE_NUMBER: usize = 1 << 20;
@@ -82,10 +82,6 @@ fn source(item: &Value) -> String {
 /// A move has two.
 fn paths(change: &Value) -> Vec<&str> {
     [&change["path"], &change["kind"]["move_path"]].into_iter().filter_map(Value::as_str).collect()
-}
-
-fn relative(path: &str) -> &str {
-    path.strip_prefix(WORKSPACE).and_then(|it| it.strip_prefix('/')).unwrap_or(path)
 }
 
 /// `old` with a unified diff applied. Blank lines stand in for those that `old` lacks, as the target

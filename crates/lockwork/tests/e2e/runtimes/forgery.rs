@@ -51,6 +51,7 @@ fn a_death_a_flood_and_an_endless_line_end_the_run_with_its_change_kept() {
             "ended with status 3 before it had answered: no ",
         ),
         (format!("yes {message} | head -n 5000; sleep 600"), "far more than"),
+        ("yes '{},' | head -n 200000 | tr -d '\\n'; echo; sleep 600".to_owned(), "too many values"),
         ("head -c 40000000 /dev/zero; sleep 600".to_owned(), "over 32 MiB"),
     ] {
         let Some((_world, ran)) = run_as_program(&format!("touch a; {source}")) else { return };

@@ -13,6 +13,7 @@ on_every_runtime!(
     a_failed_verification_is_another_turn_of_the_same_conversation,
     a_prompt_is_only_text,
     a_grant_of_a_shell_alone_has_no_tool_that_writes,
+    reasoning_and_a_picture_go_back_to_the_model,
 );
 
 fn field<'a>(events: &'a [Value], name: &str) -> Vec<&'a str> {
@@ -151,4 +152,25 @@ fn a_prompt_is_only_text(runtime: &'static str) {
     let request = it.requests().remove(0);
     assert!(request.user_texts().concat().contains("/compact @notes.txt !ls"));
     assert!(!request.json().to_string().contains("unread-words"));
+}
+
+fn reasoning_and_a_picture_go_back_to_the_model(runtime: &'static str) {
+    let pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    let draw = Step::bash(format!("echo {pixel} | base64 -d > a.png")).after_reasoning("Hmm.");
+    let look = match runtime {
+        // Its script must ask for the picture to be shown.
+        "codex" => {
+            Step::calls_raw("exec", "image((await tools.view_image({path: 'a.png'})).image_url)")
+        }
+        _ => Step::calls("readFile", json!({"path": "a.png"})),
+    };
+    let it = Driven::by(runtime, Script::new().step(draw).step(look).says("Done."));
+
+    let run = it.run(&["Go"]).succeeds();
+
+    let last = it.requests().pop().unwrap();
+    assert_eq!(last.reasoning(), ["Hmm."]);
+    let has_picture = last.json().to_string().contains("image/png");
+    assert_eq!(has_picture, runtime != "native", "{:?}", last.tool_results());
+    assert_eq!(it.events(&run, "agent.unknown"), [0; 0]);
 }
