@@ -19,6 +19,22 @@ struct FrontMatter {
     disable_model_invocation: bool,
 }
 
+impl FrontMatter {
+    fn of(text: &str) -> Self {
+        let yaml = text.strip_prefix("---").and_then(|rest| rest.split("\n---").next());
+        let Some(yaml) = yaml else { return Self::default() };
+        // A description such as `Use when: …` is not YAML, and people write it all the same.
+        serde_saphyr::from_str(yaml).unwrap_or_else(|_| {
+            let value = |key| yaml.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+            Self {
+                description: value("description:").unwrap_or_default().into(),
+                disable_model_invocation: value("disable-model-invocation:")
+                    .is_some_and(|it| it.eq_ignore_ascii_case("true")),
+            }
+        })
+    }
+}
+
 /// For the system prompt. `top` is the listing of the repository's top.
 pub(super) async fn section(guest: &Guest, top: &Listing) -> Result<Option<String>> {
     let mut skills = Vec::<(String, String)>::new();
@@ -44,9 +60,7 @@ pub(super) async fn section(guest: &Guest, top: &Listing) -> Result<Option<Strin
 async fn line_for(guest: &Guest, path: &str) -> Result<Option<String>> {
     let Some(file) = if_there(guest.read_lines(path, HEAD).await)? else { return Ok(None) };
     let text = cleaned(&String::from_iter(file.lines.iter().map(|it| format!("{}\n", it.text))));
-    let yaml = text.strip_prefix("---").and_then(|rest| rest.split("\n---").next());
-    let FrontMatter { description, disable_model_invocation } =
-        yaml.and_then(|yaml| serde_saphyr::from_str(yaml).ok()).unwrap_or_default();
+    let FrontMatter { description, disable_model_invocation } = FrontMatter::of(&text);
     let description = Vec::from_iter(description.split_whitespace()).join(" ");
     let line = format!("- {path}: {}", shortened(&description, MAX_DESCRIPTION_CHARS));
     Ok((!disable_model_invocation)
@@ -58,5 +72,17 @@ fn if_there<T>(read: Result<T, GuestError>) -> Result<Option<T>> {
         Ok(found) => Ok(Some(found)),
         Err(GuestError::Failed(_)) => Ok(None),
         Err(GuestError::Gone(error)) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FrontMatter;
+
+    #[test]
+    fn front_matter_that_is_not_quite_yaml_still_counts() {
+        let text = "---\ndescription: Use when: asked\ndisable-model-invocation: true\n---\nText";
+        let FrontMatter { description, disable_model_invocation } = FrontMatter::of(text);
+        assert_eq!((&*description, disable_model_invocation), ("Use when: asked", true));
     }
 }
