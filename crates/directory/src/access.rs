@@ -286,7 +286,9 @@ impl Caller {
     }
 
     pub(crate) fn as_operator(&self) -> Result<Permit> {
+        let hint = "run it there without LOCKWORK_URL, or ask whoever can".to_owned();
         allow(self.is_operator(), "the command line on the server's machine")
+            .map_err(|error| Error { hint, ..error })
     }
 
     pub(crate) fn as_admin(&self) -> Result<Permit> {

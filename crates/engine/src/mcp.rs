@@ -78,8 +78,16 @@ impl Engine {
         let shown = |text: &str| shortened(&masked(&masker, text), MAX_SHOWN_CHARS).into_owned();
         let (session, tools) = binding.open(dialer).await.map_err(|why| {
             let (name, why) = (&connection.name, shown(&why));
+            let why = Vec::from_iter(why.split_whitespace()).join(" ");
             let message = format!("`{name}` did not list its tools: {}", inert_line(&why));
-            Error::new(Code::McpUnavailable, message, "check its address and its credentials")
+            let hint = match binding.access {
+                McpAccess::Http { .. } => "check its URL and its headers",
+                McpAccess::Stdio { .. } => {
+                    "check its command and its variables: each word of the command is an argument \
+                     of its own after `--`, and it starts in an empty folder, so paths must be absolute"
+                }
+            };
+            Error::new(Code::McpUnavailable, message, hint)
         })?;
         session.close().await;
         let described = |Tool { name, description, parameters }| McpTool {

@@ -150,9 +150,10 @@ impl Progress {
                 let tools = figures::counted(tools.len(), "tool");
                 line("mcp", &one_line(&format!("{connection}: {tools}")))
             }
-            RunEvent::McpRefused { connection, reason } => {
-                line("mcp", &paint(WARN, &one_line(&format!("not {connection}: {reason}"))))
-            }
+            RunEvent::McpRefused { connection, reason } => line(
+                "mcp",
+                &paint(WARN, &one_line(&format!("going on without {connection}: {reason}"))),
+            ),
             RunEvent::Step { number } => {
                 (self.step, self.doing) = (number, "thinking".to_owned());
                 Vec::new()

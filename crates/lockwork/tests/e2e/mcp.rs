@@ -32,8 +32,8 @@ fn everything() -> io::Result<[String; 2]> {
 
 /// A connection named `tools`, to a server on loopback.
 fn connect<'a>(world: &World, url: &'a str, more: impl IntoIterator<Item = &'a str>) {
-    let add = ["mcp", "add", "tools", url, "--allow-private-network", "yes"];
-    world.lockwork(add.into_iter().chain(more)).exits(0);
+    let add = ["mcp", "add", "tools", url];
+    world.lockwork(add.into_iter().chain(more).chain(["--allow-private-network"])).exits(0);
 }
 
 fn events(world: &World, run: &str, kind: &str) -> Vec<Value> {

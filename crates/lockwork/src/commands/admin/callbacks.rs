@@ -108,6 +108,7 @@ struct Terms {
     event: Option<Vec<String>>,
     /// yes admits http, and private and loopback addresses; it takes an ADMIN
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "yes")]
     allow_private_network: Option<bool>,
 }
 

@@ -89,6 +89,7 @@ struct Terms {
     timeout: Option<u32>,
     /// yes admits http, and private and loopback addresses; it takes an ADMIN
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "yes")]
     allow_private_network: Option<bool>,
     /// The program that is the server, with its arguments
     #[arg(last = true)]
@@ -111,6 +112,7 @@ impl Terms {
 
 pub(super) async fn run(desk: &Desk, args: McpArgs) -> Result<()> {
     use McpCommand::*;
+    let of_team = args.team.as_ref().map(|team| format!(" --team {}", shell_quoted(team)));
     let team = &args.team.unwrap_or_else(|| TeamId::DEFAULT.to_string());
     match args.command {
         List => desk.list(Call::get(&["teams", team, ALL]), CONNECTION).await,
@@ -119,7 +121,7 @@ pub(super) async fn run(desk: &Desk, args: McpArgs) -> Result<()> {
             let call = Call::post(&["teams", team, ALL]).with("name", &name);
             desk.show(terms.added_to(call, url)?, CONNECTION).await?;
             if allows_none {
-                let name = shell_quoted(&name);
+                let name = format!("{}{}", shell_quoted(&name), of_team.unwrap_or_default());
                 terminal::note(&format!(
                     "it allows no tool yet: `lockwork mcp tools {name}` lists them, and \
                      `lockwork mcp change {name} --tool NAME` allows them"

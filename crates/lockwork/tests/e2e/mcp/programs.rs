@@ -93,5 +93,6 @@ fn one_that_cannot_start_says_why_without_its_secrets() {
     let tools = || world.lockwork(["mcp", "tools", "own", "--json"]).fails_with("MCP_UNAVAILABLE");
     assert!(tools().message().ends_with(why));
     world.lockwork(["mcp", "change", "own", "--", "./absent"]).exits(0);
+    assert!(tools().text("/error/hint").starts_with("check its command"));
     assert!(tools().message().contains("its program could not be started: No such file"));
 }
