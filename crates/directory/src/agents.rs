@@ -35,7 +35,8 @@ pub struct AgentVersion {
     pub tool_keys: Option<Vec<String>>,
     /// Each is `name`, for the latest revision at a launch, or `name@revision`.
     pub skill_refs: Vec<String>,
-    pub runtime: RuntimeName,
+    /// `null` leaves it to the default.
+    pub runtime: Option<RuntimeName>,
     pub mcp_connection_id: Option<McpId>,
     pub launchable: bool,
 }
@@ -171,7 +172,7 @@ impl Caller {
             model_spec: new.model_spec,
             tool_keys: new.tool_keys.map(tools).transpose()?,
             skill_refs,
-            runtime: new.runtime.unwrap_or_default(),
+            runtime: new.runtime,
             mcp_connection_id: new
                 .mcp_connection_id
                 .map(|it| self.mcp_for_agent(&it))

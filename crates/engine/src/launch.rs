@@ -4,7 +4,6 @@ mod source;
 
 use std::fs::File;
 
-use lockwork_agent::needs_of;
 use lockwork_broker::HostRule;
 use lockwork_core::{
     AgentPin, Asked, AuditEntry, Code, Deliver, Error, Limits, ModelName, RequestId, Result, RunId,
@@ -21,6 +20,7 @@ use utoipa::ToSchema;
 pub use self::source::Source;
 pub(crate) use self::source::no_work_tree;
 use crate::home::OwnerLock;
+use crate::programs::default_model_for;
 use crate::{Callback, Engine, Means};
 
 pub const MAX_PROMPT_CHARS: usize = 20_000;
@@ -258,17 +258,15 @@ impl Engine {
         // What an earlier attempt chose is dropped as the run starts, so that it cannot block this.
         let mut hosts = choices.allow_hosts.iter().filter(|_| !caller.is_admin());
         hosts.try_for_each(|host| terms.check_host(&host.to_string()))?;
-        let runtime = asked.runtime.unwrap_or(agent.version.runtime);
+        let runtime = asked.runtime.or(agent.version.runtime).or(before.map(|it| it.runtime));
+        let runtime = runtime.unwrap_or(means.runtime);
         let model = asked
             .model
             .as_ref()
             .or(agent.version.model_spec.as_ref())
             .or(before.filter(|it| it.runtime == runtime).map(|it| &it.model));
-        let model = match (model, needs_of(runtime)) {
-            (Some(model), _) => model.clone(),
-            (None, Some(needs)) => means.models.default_model_speaking(needs.wires)?,
-            (None, None) => means.models.default_model()?,
-        };
+        let model =
+            model.cloned().map_or_else(|| default_model_for(runtime, &*means.models), Ok)?;
         Ok(Cast { agent: agent.name(), agent_pin: agent.pin(), model, runtime, limits, asked })
     }
 

@@ -47,7 +47,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockwork_broker::{HostRule, Upstream};
-use lockwork_core::{Error, ModelName, Result, RunId, RunSpec};
+use lockwork_core::{Error, ModelName, Result, RunId, RunSpec, RuntimeName};
 use lockwork_forge::Accounts;
 pub use lockwork_mcp::Dialer as McpDialer;
 use lockwork_sandbox::Backends;
@@ -66,7 +66,7 @@ pub use crate::launch::{
 pub use crate::mcp::McpTool;
 pub use crate::models::Models;
 pub use crate::personal::{NewCredential, NewLink};
-pub use crate::programs::{OnHost, Programs};
+pub use crate::programs::{OnHost, Programs, check_wire, default_model_for};
 pub use crate::pull_requests::OutcomeLine;
 pub use crate::read::{Follower, RunQuery, WorkRequest};
 pub use crate::relaunch::{Publish, Rerun};
@@ -101,6 +101,8 @@ pub struct Means {
     /// For every commit but those of this machine's user's own runs.
     pub signer: Option<Signer>,
     pub sandboxes: Backends,
+    /// For an agent that names none.
+    pub runtime: RuntimeName,
     pub programs: Programs,
     /// The host's own way to the network.
     pub upstream: Upstream,

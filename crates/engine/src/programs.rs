@@ -10,6 +10,8 @@ use lockwork_model::Wire;
 use lockwork_sandbox::Env;
 use semver::Version;
 
+use crate::Models;
+
 /// Where the operator keeps programs.
 #[derive(Clone)]
 pub struct Programs {
@@ -47,6 +49,9 @@ impl Programs {
         let wanted = Wanted { runtime, command, package: Some(package), oldest: oldest.into() };
         // Some keep their whole home in git, and all their programs in their home.
         let holds_home = |top: &Path| self.home.as_ref().is_some_and(|home| home.starts_with(top));
+        // One that is named by its `.git` still has its files beside that.
+        let repository =
+            repository.and_then(|it| if it.ends_with(".git") { it.parent() } else { Some(it) });
         let not_under = Vec::from_iter(
             repository.filter(|top| top.is_absolute() && !holds_home(top)).map(Into::into),
         );
@@ -160,7 +165,23 @@ impl Wanted {
     }
 }
 
-pub(crate) fn check_wire(runtime: RuntimeName, model: &ModelName, wire: Wire) -> Result<()> {
+/// It may still be one that the runtime cannot speak to.
+pub fn default_model_for(runtime: RuntimeName, models: &dyn Models) -> Result<ModelName> {
+    let Some(needs) = needs_of(runtime) else { return models.default_model() };
+    models.default_model_speaking(needs.wires).map_err(|error| match needs.wires {
+        // The usual hint offers every maker's key, and most would not serve.
+        &[wire] if error.hint.contains(wire.key_variable()) => {
+            let hint = format!(
+                "set {}; {runtime} is not given your subscription's login",
+                wire.key_variable()
+            );
+            Error { hint, ..error }
+        }
+        _ => error,
+    })
+}
+
+pub fn check_wire(runtime: RuntimeName, model: &ModelName, wire: Wire) -> Result<()> {
     let Some(needs) = needs_of(runtime).filter(|it| !it.wires.contains(&wire)) else {
         return Ok(());
     };

@@ -142,7 +142,7 @@ pub struct ChoiceArgs {
     /// The model [default: LOCKWORK_MODEL, else chosen from the keys that are set]
     #[arg(long, value_name = "PROVIDER/ID")]
     model: Option<ModelName>,
-    /// What drives the agent: native, claude-code, codex or pi [default: the agent's]
+    /// What drives the agent: native, claude-code, codex or pi [default: the agent's, else run.runtime]
     #[arg(long, value_name = "NAME")]
     runtime: Option<RuntimeName>,
     /// Give the agent the tools of this connection from `mcp list` [default: the agent's]

@@ -119,6 +119,7 @@ impl Host {
             signer: config.signing_key.as_deref().map(Signer::named),
             reviewer: config.reviewer.clone(),
             sandboxes: Backends::new(sandbox(self.sandbox_view(config)?), &self.env, &self.home),
+            runtime: config.run.runtime.unwrap_or_default(),
             programs: Programs::new(&self.env),
             mcp: McpDialer::new(upstream.clone(), &self.env),
             upstream,

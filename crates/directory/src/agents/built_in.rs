@@ -35,7 +35,7 @@ pub(crate) fn built_in() -> [AgentVersion; 4] {
         model_spec: None,
         tool_keys: None,
         skill_refs: Vec::new(),
-        runtime: Default::default(),
+        runtime: None,
         mcp_connection_id: None,
         launchable: true,
     };

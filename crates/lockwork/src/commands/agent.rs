@@ -59,7 +59,6 @@ pub(super) async fn launch(
         copy: args.copy,
         choices: Choices {
             deliver: flags.deliver.or(defaults.deliver),
-            runtime: flags.runtime.or(defaults.runtime),
             max_steps: flags.max_steps.or(defaults.max_steps),
             timeout: flags.timeout.or(defaults.timeout),
             budget: flags.budget.or(defaults.budget),

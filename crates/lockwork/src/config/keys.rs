@@ -27,7 +27,7 @@ pub static DECLARATIONS: &[Declaration] = &[
     key!("run.model", Text, "provider/id; unset, it is chosen from the keys that are set",
         |config, given| config.run.model = Some(given.model()?))
         .outranked_by("LOCKWORK_MODEL"),
-    key!("run.runtime", Text, "native, claude-code, codex or pi; unset, the agent's own",
+    key!("run.runtime", Text, "native, claude-code, codex or pi, for an agent that names none",
         |config, given| config.run.runtime = Some(given.parsed("native, claude-code, codex or pi")?)),
     key!("run.maxSteps", Number, "the most model calls in a run",
         |config, given| config.run.max_steps = Some(given.count(1..=100_000)?))

@@ -46,7 +46,7 @@ impl Wire {
         }
     }
 
-    pub(crate) fn key_variable(self) -> &'static str {
+    pub fn key_variable(self) -> &'static str {
         match self {
             Self::Messages => "ANTHROPIC_API_KEY",
             Self::Responses | Self::Chat => "OPENAI_API_KEY",

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use lockwork_core::{Code, Error, ModelName, Usd};
+use lockwork_engine::{check_wire, default_model_for};
 use lockwork_model::{KeyTrial, Provider, Providers, how_to_price, require_price};
 
 use super::{Check, DoctorArgs};
@@ -17,7 +18,11 @@ const LOGINS: [(&str, &str, &str, &str); 2] = [
 pub async fn checks(host: &Host, config: &Config, args: &DoctorArgs) -> Vec<Check> {
     let providers = host.providers_of(config);
     let examiner = Examiner { host, providers: &providers, offline: args.offline };
-    let model = providers.default_model();
+    let runtime = config.run.runtime.unwrap_or_default();
+    let model = default_model_for(runtime, &providers).and_then(|name| {
+        let provider = providers.connect(&name).ok();
+        provider.map_or(Ok(()), |it| check_wire(runtime, &name, it.wire())).map(|()| name)
+    });
     let mut checks = match &model {
         Ok(name) => examiner.examine("model", name, config.run.max_cost).await,
         Err(error) => vec![examiner.not_set_up("model", error.clone())],
@@ -66,8 +71,10 @@ impl Examiner<'_> {
             if let Some(product) = self.login() {
                 error.message += &format!("; the {product} login on this machine is not used");
             }
-            error.hint += ". Lockwork needs an API key, billed by use, not a Claude or ChatGPT \
-                           subscription";
+            if !error.hint.contains("subscription") {
+                error.hint += ". Lockwork needs an API key, billed by use, not a Claude or \
+                               ChatGPT subscription";
+            }
         }
         Check::failed(role, error)
     }

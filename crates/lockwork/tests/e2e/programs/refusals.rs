@@ -91,6 +91,11 @@ fn a_program_in_the_repository_does_not_count_even_if_it_is_on_the_path() {
     write(&folder.join("claude"), "\x7fELF");
     let world = world.with_env("PATH", format!("{}:{}", folder.display(), own.display()));
     assert!(refused_at_launch(&world, "claude-code").message().ends_with("none on PATH"));
+
+    let git = world.origin().path().join(".git");
+    let run = ["run", "Go", "--runtime", "claude-code", "--json", "--repo", git.to_str().unwrap()];
+    let refused = world.lockwork(run).fails_with("RUNTIME_UNAVAILABLE");
+    assert!(refused.message().ends_with("none on PATH"), "{}", refused.message());
 }
 
 #[test]
@@ -116,4 +121,36 @@ fn a_model_that_it_cannot_speak_to_is_refused_and_a_default_is_one_that_it_can()
     }
     let world = world.with_env("LOCKWORK_MODEL", "");
     assert!(refused_at_launch(&world, "codex").message().ends_with("none on PATH"));
+}
+
+#[test]
+fn an_agents_runtime_outranks_the_default_and_a_rerun_keeps_its_own() {
+    let (world, _) =
+        with_own_programs(world(Script::new().says("Done.").says("Done.").says("Done.")));
+    let before = world.run(["Go"]).succeeds();
+    set(&world, "run.runtime", "pi");
+    let file = world.path("own.md");
+    write(&file, "---\nruntime: native\n---\nHelp.\n");
+    world.lockwork(["agent", "load", file.to_str().unwrap()]).exits(0);
+
+    world.run(["Go"]).fails_with("RUNTIME_UNAVAILABLE");
+    let own = world.lockwork(["agent", "run", "own", "Go", "--wait", "--json"]).succeeds();
+    assert_eq!(own.text("/runtime"), "native");
+    let again = world.lockwork(["agent", "rerun", before.id(), "--wait", "--json"]).succeeds();
+    assert_eq!(again.text("/runtime"), "native");
+}
+
+#[test]
+fn the_key_that_a_runtime_lacks_is_named_by_a_run_and_by_doctor() {
+    let (world, _) = with_own_programs(world(Script::new()));
+    set(&world, "run.runtime", "codex");
+    let report = world.lockwork(["doctor", "--offline"]).exits(1).stdout;
+    assert!(
+        report.contains("FAIL  model      the runtime codex speaks only Responses"),
+        "{report}"
+    );
+
+    let world = world.with_env("LOCKWORK_MODEL", "").with_env("ANTHROPIC_API_KEY", "");
+    let refused = world.run(["Go"]).fails_with("MODEL_NOT_CONFIGURED");
+    assert!(refused.text("/error/hint").starts_with("set OPENAI_API_KEY; "));
 }
