@@ -117,8 +117,9 @@ impl Scene {
         {
             return Ok(false);
         }
-        let since = oldest.ended_at.unwrap_or(oldest.created_at);
-        let spoken = of_people(&self.remarks).filter(|it| it.at > since).collect();
+        // GitHub and Gitea count whole seconds.
+        let since = oldest.ended_at.unwrap_or(oldest.created_at).as_second();
+        let spoken = of_people(&self.remarks).filter(|it| it.at.as_second() >= since).collect();
         Ok(writers.part(spoken).await?.0.is_empty())
     }
 }

@@ -50,6 +50,7 @@ fn two_are_tried_and_then_two_more_for_each_head_that_a_person_has_seen(forge: &
     pull.rig.push(&pull.branch, "by-hand", "x");
     assert_eq!(["a", "a", "a"].map(&mut is_repaired), [true, true, false]);
     pull.comment(Who::Reviewer, "I have seen it");
+    pull.wait_for("comments", 8);
     assert!(is_repaired("b"));
 }
 
