@@ -79,11 +79,15 @@ pub(crate) fn mask<'a>(masker: &Masker, texts: impl IntoIterator<Item = &'a mut 
 
 /// `text` without the host's own secrets, nor any that the secret scan recognises.
 pub(crate) fn masked(masker: &Masker, text: &str) -> String {
-    let text = masker.mask(text);
+    secrets_replaced(&masker.mask(text), "***")
+}
+
+/// `text` with `mark` for each secret that the scan recognises.
+pub(crate) fn secrets_replaced(text: &str, mark: &str) -> String {
     let (bytes, mut shown, mut next) = (text.as_bytes(), Vec::new(), 0);
     for hit in secret::scan(&RepoPath::new("log"), bytes) {
         if hit.range.start >= next {
-            shown.extend([&bytes[next..hit.range.start], b"***"].concat());
+            shown.extend([&bytes[next..hit.range.start], mark.as_bytes()].concat());
         }
         next = next.max(hit.range.end);
     }

@@ -28,15 +28,19 @@ impl Execution<'_> {
         let gated = self.gate(diff, ground, branch.clone(), Landing::NewBranch, result).await?;
         let Some(commit) = gated else { return Ok(()) };
         let earlier = self.earlier_branch().await?;
-        let Publish { branch, sha } =
+        let pushed =
             earlier.clone().unwrap_or(Publish { branch: branch.to_string(), sha: commit.sha() });
-        store.record_publish(owner, Publish { branch: branch.clone(), sha: sha.clone() }).await?;
+        store.record_publish(owner, pushed.clone()).await?;
         if earlier.is_none() {
             commit.push(self.cancel).await?;
         }
+        self.report_push(pushed, result);
+        self.propose(ground, result).await
+    }
+
+    pub(super) fn report_push(&self, Publish { branch, sha }: Publish, result: &mut RunResult) {
         (result.branch, result.head_sha) = (Some(branch.clone()), Some(sha.clone()));
         self.log.events.emit(RunEvent::Pushed { branch, sha });
-        self.propose(ground, result).await
     }
 
     /// `None` if there is nothing to commit.

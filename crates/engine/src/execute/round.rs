@@ -4,7 +4,7 @@
 pub(super) mod telling;
 
 use lockwork_core::{
-    Code, Error, FollowUp, FollowUpKind, GateOutcome, RepoPath, Result, RunEvent, RunResult, listed,
+    Code, Error, FollowUp, FollowUpKind, GateOutcome, RepoPath, Result, RunResult, listed,
 };
 use lockwork_forge::{CHECK_NAME, Forge, State};
 use lockwork_gate::{Landing, WorkBranch};
@@ -201,11 +201,9 @@ impl Execution<'_> {
     }
 
     async fn conclude(&self, round: &Round, pushed: Publish, result: &mut RunResult) -> Result<()> {
-        let Publish { branch, sha } = pushed;
-        (result.branch, result.head_sha) = (Some(branch.clone()), Some(sha.clone()));
+        self.report_push(pushed.clone(), result);
         result.pr_url = Some(round.follows.url.clone());
-        self.log.events.emit(RunEvent::Pushed { branch, sha: sha.clone() });
-        let passing = self.forge()?.pass_check(&sha, CHECK_NAME, CHECK_SUMMARY);
+        let passing = self.forge()?.pass_check(&pushed.sha, CHECK_NAME, CHECK_SUMMARY);
         if let Some(Err(failure)) = self.cancel.run_until_cancelled(passing).await {
             self.notice(format!("the commit lacks its status: {failure}"));
         }

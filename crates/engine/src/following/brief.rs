@@ -1,10 +1,10 @@
 //! What an agent is told of what people and checks said. All of that is fenced as data.
 
-use lockwork_core::{RepoPath, RunId, inert, inert_line, shortened};
+use lockwork_core::{RunId, inert, inert_line, shortened};
 use lockwork_forge::{Check, Issue, Remark, RemarkKind, command_in, visible};
-use lockwork_scan::secret;
 
 use super::excerpt::excerpt;
+use crate::log::secrets_replaced;
 
 const MAX_BRIEF_CHARS: usize = 40_000;
 const MAX_REMARK_CHARS: usize = 8000;
@@ -102,14 +102,7 @@ fn shown(text: &str, max_chars: usize) -> String {
 
 /// Before anything is cut: a part of a token is not recognised as one.
 fn without_secrets(text: &str) -> String {
-    let (mut clean, mut done) = (Vec::new(), 0);
-    for hit in secret::scan(&RepoPath::new("FEEDBACK"), text.as_bytes()) {
-        clean.extend(&text.as_bytes()[done..hit.range.start.max(done)]);
-        clean.extend(b"[secret]");
-        done = done.max(hit.range.end);
-    }
-    clean.extend(&text.as_bytes()[done..]);
-    String::from_utf8_lossy(&clean).into_owned()
+    secrets_replaced(text, "[secret]")
 }
 
 #[cfg(test)]
